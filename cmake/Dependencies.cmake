@@ -1,0 +1,37 @@
+# Finds the libraries, after installing them from conda-forge unless the user supplies them.
+
+option(OPSEL_FETCH_DEPENDENCIES "Install the libraries from conda-forge" ON)
+set(OPSEL_DEPENDENCY_DIR "${PROJECT_SOURCE_DIR}/.deps/libraries"
+    CACHE PATH "Where the libraries are installed")
+
+if(OPSEL_FETCH_DEPENDENCIES)
+  include("${CMAKE_CURRENT_LIST_DIR}/Conda.cmake")
+  set(specs "${CMAKE_CURRENT_LIST_DIR}/environment.txt")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${specs}")
+  opsel_install_packages("${specs}" "${OPSEL_DEPENDENCY_DIR}")
+  list(PREPEND CMAKE_PREFIX_PATH "${OPSEL_DEPENDENCY_DIR}")
+  # These libraries need the libstdc++ that comes with them, which may be newer than the system's.
+  link_directories("${OPSEL_DEPENDENCY_DIR}/lib")
+endif()
+
+find_package(Threads REQUIRED)
+find_package(hwy 1.4 CONFIG REQUIRED)
+find_package(flatbuffers CONFIG REQUIRED)
+find_package(fmt CONFIG REQUIRED)
+find_package(spdlog CONFIG REQUIRED)
+find_path(OPSEL_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+if(OPSEL_WITH_ONEDNN)
+  find_package(dnnl CONFIG REQUIRED)
+  if(NOT DNNL_CPU_RUNTIME STREQUAL "THREADPOOL")
+    message(FATAL_ERROR "opsel needs oneDNN's threadpool build, or -DOPSEL_WITH_ONEDNN=OFF")
+  endif()
+endif()
+if(OPSEL_BUILD_CLI)
+  find_package(CLI11 CONFIG REQUIRED)
+  find_package(indicators CONFIG REQUIRED)
+  find_package(nlohmann_json CONFIG REQUIRED)
+endif()
+if(OPSEL_BUILD_TESTS)
+  find_package(GTest CONFIG REQUIRED)
+  find_package(nlohmann_json CONFIG REQUIRED)
+endif()
