@@ -26,6 +26,10 @@ struct Record {
   std::string problem;                // Its key.
   std::string heuristic;              // The choice that was made without tuning.
   std::vector<Candidate> candidates;  // Best first.
+  std::uint64_t bucket = 0;           // Shared by problems that may borrow each other's choice.
+  double work = 0;                    // Places it in its bucket: neighbours have similar work.
+  std::uint64_t count = 1;            // How often its workload runs it.
+  std::int64_t tuned_at = 0;          // Nanoseconds since 1970. In a merge the later record wins.
 
   bool operator==(const Record&) const = default;
 };
