@@ -19,15 +19,15 @@ void Store::load(const std::filesystem::path& path) {
   });
   Image journal(Bytes(encode(std::move(contents->journal))), path.native());
   const std::unique_lock lock(mutex_);
-  for (Image* layer : {&contents->image, &journal}) {
-    if (!layer->empty()) layers_.insert(layers_.begin(), std::move(*layer));
+  for (Image* layer : {&journal, &contents->image}) {
+    if (!layer->empty()) layers_.push_back(std::move(*layer));
   }
 }
 
 void Store::load_bytes(std::string_view bytes) {
   Image image(Bytes(bytes), "the cache in memory");
   const std::unique_lock lock(mutex_);
-  if (!image.empty()) layers_.insert(layers_.begin(), std::move(image));
+  if (!image.empty()) layers_.push_back(std::move(image));
 }
 
 bool Store::empty() const {

@@ -16,7 +16,7 @@
 
 namespace opsel::cache {
 
-// The records that a context can draw on: caches that were loaded, each hiding those before it,
+// The records that a context can draw on: caches that were loaded, each beneath those before it,
 // and above them all what has been put here. Any thread may call anything.
 // Loading and saving throw BadCache or IoError, and then have changed nothing.
 class Store {
