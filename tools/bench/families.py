@@ -1,0 +1,29 @@
+"""The families of cases, and how many times the best peer's speed each aims for."""
+
+from dataclasses import dataclass
+
+WORST_CASE_GOAL = 0.95
+HEADLINE_GOAL = 3.0
+
+
+@dataclass(frozen=True)
+class Family:
+    goal: float
+    peers: tuple[str, ...] = ("torch", "onednn", "onnxruntime")
+    headline: bool = True  # Whether it counts in the mean of families.
+
+
+FAMILIES = {
+    "gemm": Family(1.0),
+    "decode": Family(1.3),
+    "batched": Family(2.5),
+    "segment": Family(5.0, ("torch", "onednn", "onnxruntime", "pyg")),
+    "pool_nchw": Family(4.0),
+    "pool_nhwc": Family(2.5),
+    "pool_indices": Family(10.0),
+    "scan": Family(8.0),
+    "reduce": Family(2.0),
+    "int8": Family(1.0, headline=False),
+    "backward": Family(1.0, ("torch",), headline=False),
+    "untuned": Family(1.0, ("torch",), headline=False),
+}

@@ -1,0 +1,9 @@
+"""Each group of operators lists its `KINDS` of case and defines its `OPERATORS`.
+
+These modules load in every peer's environment, so they import a peer only inside its expressions.
+"""
+
+from . import matmul, pooling, scans, segment
+
+KINDS = [*matmul.KINDS, *segment.KINDS, *pooling.KINDS, *scans.KINDS]
+OPERATORS = matmul.OPERATORS | segment.OPERATORS | pooling.OPERATORS | scans.OPERATORS
