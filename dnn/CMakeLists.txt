@@ -1,0 +1,19 @@
+# Globbed, so that a new algorithm is one file and one table row.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS core/*.cpp ops/*.cpp adapters/*.cpp cpu/*.cpp)
+if(NOT OPSEL_WITH_ONEDNN)
+  list(FILTER sources EXCLUDE REGEX "/onednn[^/]*$")
+endif()
+
+add_library(opsel_dnn STATIC ${sources})
+target_include_directories(opsel_dnn PUBLIC "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/include")
+target_link_libraries(opsel_dnn PUBLIC opsel_options hwy::hwy
+                      PRIVATE $<$<BOOL:${OPSEL_WITH_ONEDNN}>:DNNL::dnnl>)
+target_compile_definitions(opsel_dnn PUBLIC OPSEL_WITH_ONEDNN=$<BOOL:${OPSEL_WITH_ONEDNN}>)
+
+# One Highway target for each dnn::Isa. The baseline is what the compiler's flags already allow.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_compile_definitions(opsel_dnn PUBLIC
+    "HWY_DISABLED_TARGETS=(HWY_AVX10_2|HWY_AVX3_SPR|HWY_AVX3_DL|HWY_SSE4|HWY_SSSE3|HWY_SCALAR|HWY_EMU128)")
+else()
+  target_compile_definitions(opsel_dnn PUBLIC HWY_COMPILE_ONLY_STATIC)
+endif()

@@ -1,0 +1,95 @@
+#include "dnn/cpu/host.h"
+
+#include <hwy/targets.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <fstream>
+#include <limits>
+
+namespace opsel::dnn::cpu {
+namespace {
+
+constexpr double kNoQuota = std::numeric_limits<double>::infinity();
+
+double quota_in(const std::filesystem::path& group) {
+  double quota = 0;
+  double period = 0;
+  // "max" and -1 mean no limit, in versions 2 and 1.
+  if (!(std::ifstream(group / "cpu.max") >> quota >> period)) {
+    std::ifstream(group / "cpu.cfs_quota_us") >> quota;
+    std::ifstream(group / "cpu.cfs_period_us") >> period;
+  }
+  return quota > 0 && period > 0 ? quota / period : kNoQuota;
+}
+
+// Virtual machines often give a bare brand name, so the family and model numbers are added.
+std::string read_cpu_model() {
+  constexpr std::array<std::string_view, 5> kFields = {"model name", "cpu family", "model",
+                                                       "CPU implementer", "CPU part"};
+  std::array<std::string, kFields.size()> values;
+  std::ifstream file("/proc/cpuinfo");
+  for (std::string line; std::getline(file, line) && !line.empty();) {
+    const std::size_t colon = line.find(": ");
+    const auto* field = std::ranges::find(kFields, line.substr(0, line.find('\t')));
+    if (field != kFields.end() && colon != std::string::npos) {
+      values[field - kFields.begin()] = line.substr(colon + 2);
+    }
+  }
+  return concat(values[0].empty() ? "CPU" : values[0], " (", values[1], values[3], "-", values[2],
+                values[4], ")");
+}
+
+}  // namespace
+
+// What Highway's targets are compiled for. AVX3_ZEN4 also runs on Intel's bf16 processors, though
+// Highway's own detection keeps it to AMD's.
+Isa best_isa() {
+#if defined(__x86_64__)
+  const std::int64_t targets = hwy::SupportedTargets();
+  if ((targets & (HWY_AVX3_ZEN4 | HWY_AVX3_SPR)) != 0) return Isa::kAvx512Bf16;
+  if ((targets & HWY_AVX3) != 0) return Isa::kAvx512;
+  if ((targets & HWY_AVX2) != 0) return Isa::kAvx2;
+#endif
+  return Isa::kBaseline;
+}
+
+const std::string& cpu_model() {
+  static const std::string model = read_cpu_model();
+  return model;
+}
+
+std::int64_t l2_bytes() {
+  const std::int64_t reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
+  return reported > 0 ? reported : std::int64_t{512} << 10;
+}
+
+double cpu_quota(const std::filesystem::path& membership, const std::filesystem::path& mount) {
+  double quota = kNoQuota;
+  std::ifstream file(membership);
+  for (std::string line; std::getline(file, line);) {
+    const std::vector<std::string_view> fields = split(line, ':');
+    if (fields.size() < 3) continue;
+    const bool is_unified = fields[1].empty();
+    if (!is_unified && std::ranges::count(split(fields[1], ','), "cpu") == 0) continue;
+    std::filesystem::path group = is_unified ? mount : mount / "cpu";
+    quota = std::min(quota, quota_in(group));
+    for (const auto& step : std::filesystem::path(fields[2]).relative_path()) {
+      quota = std::min(quota, quota_in(group /= step));
+    }
+  }
+  return quota;
+}
+
+int usable_cores() {
+  std::array<cpu_set_t, 8> allowed{};  // One set holds only 1024 cores.
+  sched_getaffinity(0, sizeof allowed, allowed.data());
+  const double cores = CPU_COUNT_S(sizeof allowed, allowed.data());
+  const double quota = std::floor(cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup"));
+  return static_cast<int>(std::max(1.0, std::min(cores, quota)));
+}
+
+}  // namespace opsel::dnn::cpu

@@ -1,0 +1,21 @@
+// Facts about the machine that this process runs on.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+
+#include "dnn/core/device.h"
+
+namespace opsel::dnn::cpu {
+
+Isa best_isa();
+const std::string& cpu_model();
+std::int64_t l2_bytes();
+// The cores that affinity and control groups leave to this process.
+int usable_cores();
+// The tightest CPU quota, in cores, on the control groups named in `membership` and their parents.
+// Infinite without one.
+double cpu_quota(const std::filesystem::path& membership, const std::filesystem::path& mount);
+
+}  // namespace opsel::dnn::cpu
