@@ -148,6 +148,8 @@ typedef struct opsel_context_options {
   opsel_log_level log_level;
   opsel_log_sink log_sink; /* Null: standard error. */
   void* log_user;
+  const char* base_cache; /* Read-only, beneath `cache`. Null: OPSEL_BASE_CACHE. "": none. */
+  const char* record;     /* A workload to add what runs to. Null: OPSEL_RECORD. "": none. */
 } opsel_context_options;
 
 /* A device, its threads and its tuning records. Plans keep what they need of it alive. */
@@ -186,7 +188,8 @@ typedef enum opsel_source {
   OPSEL_FROM_HEURISTIC = 0,
   OPSEL_FROM_CACHE = 1,
   OPSEL_FROM_PROFILE = 2,
-  OPSEL_FROM_PIN = 3
+  OPSEL_FROM_PIN = 3,
+  OPSEL_FROM_NEIGHBOUR = 4 /* The cached choice of a problem of similar size. */
 } opsel_source;
 
 typedef struct opsel_plan opsel_plan;
@@ -261,6 +264,10 @@ typedef struct opsel_survey_options {
   opsel_survey_action action;
   double seconds; /* Spent timing each candidate. 0 picks a default. */
   int32_t cold;   /* Rotate through copies of the weights, so that they come from memory. */
+  /* The rest are for the profile strategy. */
+  int32_t force;         /* Measure even what the cache has. */
+  uint64_t count;        /* How often the workload runs the problem, to be stored with it. */
+  double tuning_seconds; /* A guide to how long to spend on close calls. 0 picks a default. */
 } opsel_survey_options;
 
 /* Reports every algorithm and configuration. Checks and timings use private random data. With

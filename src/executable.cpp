@@ -1,0 +1,204 @@
+#include "src/executable.h"
+
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <utility>
+
+#include "dnn/core/overlap.h"
+#include "src/chooser.h"
+
+namespace opsel::runtime {
+namespace {
+
+// Up to this many operands, a call allocates nothing.
+constexpr std::size_t kFewOperands = 8;
+
+std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
+
+// An array for one call: on the stack when short, else in a vector that its thread keeps.
+template <class T>
+class Scratch {
+ public:
+  explicit Scratch(std::size_t size) : size_(size) {
+    if (size <= kFewOperands) return;
+    // Taken, not borrowed, since a host's executor may start another call on this thread.
+    many_ = std::move(kept);
+    many_.resize(std::max(size, many_.size()));
+  }
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch() {
+    if (!many_.empty()) kept = std::move(many_);
+  }
+  std::span<T> get() { return {many_.empty() ? few_.data() : many_.data(), size_}; }
+
+ private:
+  static inline thread_local std::vector<T> kept;
+  std::array<T, kFewOperands> few_;
+  std::vector<T> many_;
+  std::size_t size_;
+};
+
+}  // namespace
+
+Executable::Executable(const Context& context, const dnn::Problem& problem,
+                       const dnn::Problem& canonical, Planned planned)
+    : context_(context),
+      problem_(problem),
+      planned_(std::move(planned)),
+      rules_(problem.size()),
+      packings_(problem.size()),
+      is_empty_(problem.is_empty()) {
+  for (int i = 0; i < problem.size(); ++i) {
+    const dnn::Layout& layout = problem.operands[i].layout;
+    if (!problem.is_output(i)) ++first_output_;
+    if (problem.operands[i].constant) {
+      const dnn::Packing& packing =
+          packings_[i].emplace(dnn::packing_of(*planned_.plan, canonical, i, context.device()));
+      rules_[i] = {.extent = {}, .tag = label(i).tag, .origin = packing.origin};
+    } else if (problem.op->reads(problem, i) && layout.elements() > 0) {
+      const std::int64_t alignment = size_of(layout.dtype) / (is_complex(layout.dtype) ? 2 : 1);
+      rules_[i] = {layout.extent(), static_cast<std::uintptr_t>(alignment - 1)};
+    }
+  }
+}
+
+opsel_packed Executable::label(int operand) const {
+  const dnn::Layout& layout = problem_.operands[operand].layout;
+  const dnn::Packing& packing = packings_[operand].value();
+  opsel_packed packed{
+      {}, packing.bytes, packing.format, dnn::concat(layout.dtype, ":", layout.shape)};
+  if (const dnn::Dims distinct = layout.without_broadcast().shape; distinct != layout.shape) {
+    packed.weights += dnn::concat(" broadcast from ", distinct);
+  }
+  const std::hash<std::string> hash;
+  packed.tag = (hash(packed.format) * 31 + hash(packed.weights) + packed.bytes * 2) | 1;
+  return packed;
+}
+
+opsel_packed Executable::pack(std::size_t operand, const void* data, void* stream) const {
+  if (operand >= packings_.size()) dnn::reject("the problem has no operand ", operand);
+  const auto index = static_cast<int>(operand);
+  const std::optional<dnn::Packing>& packing = packings_[operand];
+  if (!packing) dnn::reject("operand ", problem_.name_of(index), " is not constant");
+  opsel_packed packed = label(index);
+  packed.buffer = context_.device().allocate(packed.bytes, dnn::Device::Use::kWeights);
+  if (problem_.operands[index].layout.elements() == 0) return packed;
+  if (data == nullptr) dnn::reject("operand ", problem_.name_of(index), " is null");
+  const std::array<void*, 2> pointers = {const_cast<void*>(data), packed.buffer.get()};
+  packing->pack({pointers, nullptr, context_.executor(), stream});
+  return packed;
+}
+
+void Executable::refuse(int operand, const opsel_argument& argument) const {
+  const std::string name = "operand " + problem_.name_of(operand);
+  if (rules_[operand].tag == 0) {
+    if (argument.packed != nullptr) dnn::reject(name, " is packed, but not marked as constant");
+    dnn::reject(name, argument.data == nullptr ? " is null" : " is not aligned for its type");
+  }
+  if (argument.packed == nullptr) dnn::reject(name, " is constant, so it must be passed packed");
+  const opsel_packed wanted = label(operand);
+  if (argument.packed->weights != wanted.weights) {
+    dnn::reject(name, " was packed from ", argument.packed->weights, ", not ", wanted.weights);
+  }
+  dnn::reject(name, " is packed as ", argument.packed->format, ", but the plan reads ",
+              wanted.format, "; make the plan with the weights' format in its policy");
+}
+
+// For two spans that meet. The workspace comes after the last operand.
+void Executable::check_pair(int a, int b, dnn::Data data) const {
+  if (a > b) std::swap(a, b);
+  if (b < first_output_) return;
+  if (b == problem_.size()) dnn::reject("operand ", problem_.name_of(a), " overlaps the workspace");
+  const dnn::Layout& first = problem_.operands[a].layout;
+  const dnn::Layout& second = problem_.operands[b].layout;
+  const auto distance = static_cast<std::int64_t>(address_of(data[b]) - address_of(data[a]));
+  const bool may_be_output = b == first_output_ && problem_.role_of(a).is(dnn::Role::kInPlace);
+  if (may_be_output && distance == 0 && first.dtype == second.dtype &&
+      first.broadcast_to(second.shape).has_strides_of(second)) {
+    return;
+  }
+  if (dnn::overlaps(first, second, distance)) {
+    dnn::reject("operand ", problem_.name_of(b), " overlaps ", problem_.name_of(a),
+                may_be_output ? ", but not element for element" : "");
+  }
+}
+
+void Executable::check_overlaps(std::span<Span> spans, dnn::Data data) const {
+  if (spans.size() <= kFewOperands) {
+    for (std::size_t b = spans.size(); b-- > 0 && spans[b].operand >= first_output_;) {
+      for (const Span& a : spans.first(b)) {
+        if (a.begin < spans[b].end && spans[b].begin < a.end) {
+          check_pair(a.operand, spans[b].operand, data);
+        }
+      }
+    }
+    return;
+  }
+  // Long lists sort what is written, and look each span up in it.
+  const auto is_input = [&](const Span& span) { return span.operand < first_output_; };
+  const std::span written(std::ranges::partition_point(spans, is_input), spans.end());
+  if (!std::ranges::is_sorted(written, {}, &Span::begin)) {
+    std::ranges::sort(written, {}, &Span::begin);
+  }
+  bool are_disjoint = true;
+  for (auto a = written.begin(); a != written.end(); ++a) {
+    for (auto b = a + 1; b != written.end() && b->begin < a->end; ++b) {
+      check_pair(a->operand, b->operand, data);
+      are_disjoint = false;
+    }
+  }
+  for (const Span& input : spans.first(spans.size() - written.size())) {
+    auto b = are_disjoint ? std::ranges::upper_bound(written, input.begin, {}, &Span::end)
+                          : written.begin();
+    for (; b != written.end() && b->begin < input.end; ++b) {
+      if (input.begin < b->end) check_pair(input.operand, b->operand, data);
+    }
+  }
+}
+
+void Executable::execute(std::span<const opsel_argument> arguments, void* workspace,
+                         std::size_t workspace_bytes, void* stream) const {
+  const int count = problem_.size();
+  if (std::ssize(arguments) != count) {
+    dnn::reject("the plan takes ", count, " arguments, not ", arguments.size());
+  }
+  if (is_empty_) return;
+  const auto needed = static_cast<std::size_t>(this->workspace());
+  if (workspace == nullptr) workspace_bytes = 0;
+  if (workspace_bytes < needed) {
+    dnn::reject("the workspace has ", workspace_bytes, " bytes, but the plan needs ", needed);
+  }
+
+  Scratch<void*> pointers(count);
+  Scratch<Span> scratch_spans(count + 1);
+  const std::span<void*> data = pointers.get();
+  const std::span<Span> spans = scratch_spans.get();
+  std::size_t touched = 0;
+  for (int i = 0; i < count; ++i) {
+    const Rule& rule = rules_[i];
+    const opsel_argument& argument = arguments[i];
+    if ((argument.packed == nullptr ? 0 : argument.packed->tag) != rule.tag) refuse(i, argument);
+    data[i] = rule.tag != 0 ? argument.packed->buffer.get() + rule.origin
+                            : const_cast<void*>(argument.data);
+    if (rule.extent.size() == 0) continue;
+    const std::uintptr_t address = address_of(argument.data);
+    if (address == 0 || (address & rule.misalignment) != 0) refuse(i, argument);
+    spans[touched++] = {address + rule.extent.begin, address + rule.extent.end, i};
+  }
+  if (needed > 0) spans[touched++] = {address_of(workspace), address_of(workspace) + needed, count};
+  check_overlaps(spans.first(touched), data);
+  problem_.op->check_data(problem_, data);
+
+  const std::size_t padding = needed == 0 ? 0 : -address_of(workspace) % dnn::kWorkspaceAlignment;
+  planned_.plan->exec(
+      {data, static_cast<std::byte*>(workspace) + padding, context_.executor(), stream});
+}
+
+Executable make_executable(Context& context, const dnn::Problem& problem, const Policy& policy) {
+  const dnn::Problem canonical = problem.canonical();
+  return {context, problem, canonical, choose(context, canonical, policy)};
+}
+
+}  // namespace opsel::runtime

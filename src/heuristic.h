@@ -1,0 +1,19 @@
+// Planning from the registry alone, with no timings.
+#pragma once
+
+#include <vector>
+
+#include "src/context.h"
+#include "src/planned.h"
+#include "src/policy.h"
+
+namespace opsel::runtime {
+
+// The first configuration that meets the policy: of a preferred algorithm, else of any other, else
+// of a naive one. Carries every reason in its refusal if there is none.
+Planned plan_by_heuristic(Context& context, const dnn::Problem& problem, const Policy& policy);
+
+// Every configuration of every algorithm, in the registry's order, refused ones too.
+std::vector<Planned> plan_all(Context& context, const dnn::Problem& problem, const Policy& policy);
+
+}  // namespace opsel::runtime

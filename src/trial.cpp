@@ -1,0 +1,130 @@
+#include "src/trial.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+#include <utility>
+
+#include "dnn/core/walk.h"
+
+namespace opsel::runtime {
+namespace {
+
+// Weights that total this much outlast a last-level cache.
+constexpr std::int64_t kColdBytes = 256 << 20;
+constexpr std::int64_t kMaxCopies = 4096;
+// All ones is a NaN in every floating type.
+constexpr int kPoison = 0xff;
+
+bool is_weights(const dnn::Problem& problem, int operand) {
+  return problem.role_of(operand).is(dnn::Role::kPackable);
+}
+
+bool holds_poison(const dnn::Layout& layout, const void* data) {
+  if (!is_float(layout.dtype)) return false;
+  // No result of finite inputs has all ones in its top two bytes.
+  const std::int64_t step = size_of(layout.dtype) / 2;
+  const std::uint16_t* tops = static_cast<const std::uint16_t*>(data) + step - 1;
+  bool found = false;
+  dnn::for_each_offset(layout,
+                       [&](std::int64_t offset) { found |= tops[offset * step] == 0xffff; });
+  return found;
+}
+
+}  // namespace
+
+Trial::Trial(const Context& context, const dnn::Problem& problem, double checked_operations,
+             bool cold)
+    : context_(context),
+      problem_(problem),
+      data_(make_operands({})),
+      expectation_(problem, data_, checked_operations),
+      rotation_{data_} {
+  std::int64_t weight_bytes = 0;
+  bool are_packed = true;
+  for (int i = 0; i < problem.size(); ++i) {
+    if (!is_weights(problem, i)) continue;
+    weight_bytes += problem.operands[i].layout.extent().size();
+    are_packed = are_packed && problem.operands[i].constant;
+  }
+  if (!cold || weight_bytes == 0) return;
+  copies_ = std::min(dnn::ceil_div(kColdBytes, weight_bytes), kMaxCopies);
+  while (!are_packed && std::ssize(rotation_) < copies_) rotation_.push_back(make_operands(data_));
+}
+
+// With `shared`, only the weights are new, and they are copies.
+std::vector<void*> Trial::make_operands(const std::vector<void*>& shared) {
+  std::vector<void*> data = shared;
+  data.resize(problem_.size());
+  dnn::Random random(1);
+  for (int i = 0; i < problem_.size(); ++i) {
+    if (!shared.empty() && !is_weights(problem_, i)) continue;
+    const dnn::Extent extent = problem_.operands[i].layout.extent();
+    std::byte* start =
+        buffers_.emplace_back(context_.device().allocate(extent.size(), dnn::Device::Use::kData))
+            .get();
+    data[i] = start - extent.begin;
+    if (!shared.empty()) {
+      std::memcpy(start, static_cast<std::byte*>(shared[i]) + extent.begin, extent.size());
+    } else if (!problem_.is_output(i)) {
+      problem_.op->fill(problem_, i, data[i], random);
+    }
+  }
+  return data;
+}
+
+const std::vector<Trial::Arguments>& Trial::arguments_for(const Executable& candidate) {
+  if (candidate.workspace() > workspace_bytes_) {
+    workspace_ = context_.device().allocate(candidate.workspace(), dnn::Device::Use::kData);
+    workspace_bytes_ = candidate.workspace();
+  }
+  std::vector<Arguments>& sets = arguments_[candidate.planned().packed_format];
+  while (std::ssize(sets) < copies_) {
+    const std::vector<void*>& data = rotation_[sets.size() % rotation_.size()];
+    Arguments set;
+    for (int i = 0; i < problem_.size(); ++i) {
+      opsel_argument& argument = set.list.emplace_back(data[i], nullptr);
+      if (!problem_.operands[i].constant) continue;
+      set.packed.push_back(std::make_unique<opsel_packed>(candidate.pack(i, data[i], nullptr)));
+      argument.packed = set.packed.back().get();
+    }
+    sets.push_back(std::move(set));
+  }
+  return sets;
+}
+
+void Trial::run(const Executable& candidate, const Arguments& arguments) {
+  candidate.execute(arguments.list, workspace_.get(), workspace_bytes_, nullptr);
+}
+
+std::string Trial::check(const Executable& candidate) {
+  const Arguments& arguments = arguments_for(candidate).front();
+  for (int i = 0; i < problem_.size(); ++i) {
+    if (problem_.is_output(i)) {
+      std::memset(buffers_[i].get(), kPoison, problem_.operands[i].layout.extent().size());
+    }
+  }
+  if (workspace_) std::memset(workspace_.get(), kPoison, candidate.workspace());
+  run(candidate, arguments);
+  if (std::string mismatch = expectation_.find_mismatch(data_); !mismatch.empty()) return mismatch;
+  // A sample would miss a small part that was never written.
+  for (int i = 0; i < problem_.size(); ++i) {
+    if (problem_.is_output(i) && holds_poison(problem_.operands[i].layout, data_[i])) {
+      return dnn::concat("part of ", problem_.name_of(i), " was not written");
+    }
+  }
+  return {};
+}
+
+double Trial::seconds_per_call(const Executable& candidate, std::int64_t calls) {
+  const std::vector<Arguments>& sets = arguments_for(candidate);
+  const auto start = std::chrono::steady_clock::now();
+  for (std::int64_t call = 0; call < calls; ++call) {
+    if (++turn_ >= sets.size()) turn_ = 0;
+    run(candidate, sets[turn_]);
+  }
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+  return elapsed.count() / static_cast<double>(calls);
+}
+
+}  // namespace opsel::runtime

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "dnn/core/verify.h"
+#include "src/executable.h"
+
+namespace opsel::runtime {
+
+// Private operands for one canonical problem, with its real strides and random values, on which
+// candidates are checked and timed.
+class Trial {
+ public:
+  // The check covers about `checked_operations` of the reference's work.
+  Trial(const Context& context, const dnn::Problem& problem, double checked_operations, bool cold);
+
+  // Runs it once. Describes what is wrong with its result, or returns nothing.
+  std::string check(const Executable& candidate);
+  // The mean of this many calls in a row.
+  double seconds_per_call(const Executable& candidate, std::int64_t calls);
+
+ private:
+  // The arguments of one call, with weights of its own.
+  struct Arguments {
+    std::vector<opsel_argument> list;
+    std::vector<std::unique_ptr<opsel_packed>> packed;
+  };
+
+  std::vector<void*> make_operands(const std::vector<void*>& shared);
+  const std::vector<Arguments>& arguments_for(const Executable& candidate);
+  void run(const Executable& candidate, const Arguments& arguments);
+
+  const Context& context_;
+  const dnn::Problem& problem_;
+  std::vector<dnn::Buffer> buffers_;
+  std::vector<void*> data_;
+  dnn::Expectation expectation_;
+  std::int64_t copies_ = 1;
+  std::vector<std::vector<void*>> rotation_;
+  std::map<std::string, std::vector<Arguments>> arguments_;  // By packed format.
+  std::size_t turn_ = 0;
+  dnn::Buffer workspace_;
+  std::int64_t workspace_bytes_ = 0;
+};
+
+}  // namespace opsel::runtime
