@@ -1,0 +1,24 @@
+include(GoogleTest)
+
+add_library(opsel_test_support STATIC
+  conformance/guarded_memory.cpp conformance/harness.cpp conformance/random_layouts.cpp)
+target_link_libraries(opsel_test_support PUBLIC opsel_runtime GTest::gtest_main GTest::gmock)
+# Tests spend their time in the library, and compile much faster this way.
+target_compile_options(opsel_test_support PUBLIC -O1)
+
+# Makes the program opsel_NAME_test from the sources that match the patterns.
+function(opsel_add_test name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${ARGN})
+  add_executable(opsel_${name}_test ${sources})
+  target_link_libraries(opsel_${name}_test PRIVATE opsel_test_support)
+  gtest_discover_tests(opsel_${name}_test DISCOVERY_MODE PRE_TEST)
+endfunction()
+
+opsel_add_test(conformance conformance/conformance_test.cpp conformance/generators.cpp ops/*.cpp)
+
+# oneDNN's instruction set can be limited only once in a process.
+if(OPSEL_WITH_ONEDNN AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_test(NAME conformance_with_onednn_on_avx2 COMMAND opsel_conformance_test --gtest_brief=1)
+  set_tests_properties(conformance_with_onednn_on_avx2 PROPERTIES
+    ENVIRONMENT "ONEDNN_MAX_CPU_ISA=AVX2;OPSEL_TEST_ISA=avx2")
+endif()

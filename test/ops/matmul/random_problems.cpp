@@ -1,0 +1,103 @@
+#include <string>
+
+#include "test/conformance/generators.h"
+#include "test/conformance/random_layouts.h"
+
+namespace opsel::test {
+namespace {
+
+using dnn::concat;
+using dnn::Dims;
+using Name = std::string_view;
+
+struct Types {
+  Name a;
+  Name b;
+  Name out;
+
+  bool is_real() const { return out.find('f') != Name::npos; }
+  Name bias(dnn::Random& random) const {
+    const bool is_computed_in_f32 = is_real() && out != "f64";
+    return is_computed_in_f32 && random.one_in(4) ? random.pick<Name>({"f32", "bf16", "f16"}) : out;
+  }
+};
+
+Types random_types(dnn::Random& random) {
+  const Name half = random.pick<Name>({"bf16", "f16"});
+  const Name other = random.pick<Name>({"f64", "f64", "u8", "i16", "i32", "i64", "c64", "c128"});
+  return random.pick<Types>({{"f32", "f32", "f32"},
+                             {"f32", "f32", "f32"},
+                             {half, half, half},
+                             {half, half, half},
+                             {half, half, "f32"},
+                             {"f32", half, "f32"},
+                             {random.pick<Name>({"i8", "u8"}), "i8", "i32"},
+                             {other, other, other}});
+}
+
+std::string random_attributes(const Types& types, dnn::Random& random) {
+  std::string text;
+  for (const Name factor : {"alpha", "beta"}) {
+    if (!random.one_in(4)) continue;
+    text += concat(" ", factor, "=", random.pick({0.0, -2.0, 3.0, types.is_real() ? 0.125 : 5.0}));
+  }
+  if (random.one_in(3) && !types.out.starts_with('c')) {
+    const Name any = random.pick<Name>({"relu", "gelu", "gelu_tanh", "silu"});
+    text += concat(" activation=", types.is_real() ? any : "relu");
+  }
+  return text;
+}
+
+Name random_order(dnn::Random& random, int odds) { return random.one_in(odds) ? ":t" : ""; }
+
+// Drops leading dimensions and cuts others to 1.
+Dims broadcastable(Dims shape, int odds, dnn::Random& random) {
+  while (!shape.empty() && random.one_in(odds)) shape.erase(0);
+  for (std::int64_t& size : shape) size = random.one_in(4) ? 1 : size;
+  return shape;
+}
+
+}  // namespace
+
+std::string random_matmul(std::string_view /*op*/, dnn::Random& random) {
+  Types types = random_types(random);
+  const bool is_batched = random.one_in(3);
+  const std::int64_t rows = random_size(random, is_batched ? 20 : 70);
+  const std::int64_t columns = random_size(random, is_batched ? 70 : 200);
+  const std::int64_t depth = random_size(random, is_batched ? 70 : 300);
+  Dims batch;
+  while (is_batched && batch.size() < 3 && (batch.empty() || random.one_in(2))) {
+    batch.push_back(random_size(random, batch.empty() ? 7 : 3));
+  }
+  Dims a = batch;
+  Dims b = broadcastable(batch, 4, random);
+  if (random.one_in(4)) std::swap(a, b);
+  const bool a_is_vector = a.empty() && random.one_in(12);
+  const bool b_is_vector = b.empty() && random.one_in(12);
+  Dims out = batch;
+  for (Dims* shape : {&a, &out}) {
+    if (!a_is_vector) shape->push_back(rows);
+  }
+  a.push_back(depth);
+  b.push_back(depth);
+  for (Dims* shape : {&b, &out}) {
+    if (!b_is_vector) shape->push_back(columns);
+  }
+
+  std::string text =
+      concat("matmul a=", types.a, ":", a, a_is_vector ? "" : random_order(random, 6),
+             " b=", types.b, ":", b, b_is_vector ? "" : random_order(random, 2));
+  if (types.b == "i8" && !a_is_vector && !b_is_vector && random.one_in(2)) {
+    types.out = random.pick<Name>({"f32", "bf16", "f16"});
+    const std::int64_t scales = random.between(1, 3);
+    if (scales != 1) text += concat(" a_scale=f32:", random.pick({rows, {1}}), "x1");
+    if (scales != 2) text += concat(" b_scale=f32:", random.pick({columns, {1}}));
+  }
+  if (random.one_in(2)) {
+    text += concat(" bias=", types.bias(random), ":",
+                   random.one_in(3) ? out : broadcastable(out, 2, random));
+  }
+  return concat(text, " out=", types.out, random_attributes(types, random));
+}
+
+}  // namespace opsel::test
