@@ -103,7 +103,9 @@ Record decode(const wire::Cache& cache, const wire::Machine& machine, const wire
                 .bucket = stored.bucket(),
                 .work = stored.work(),
                 .count = stored.count(),
-                .tuned_at = stored.tuned_at()};
+                .tuned_at = stored.tuned_at(),
+                .device = stored.device()->str(),
+                .lineup = stored.lineup()->str()};
   record.candidates.reserve(stored.candidates()->size());
   for (const wire::Measurement* measured : *stored.candidates()) {
     const wire::Variant& variant = *cache.variants()->Get(measured->variant());

@@ -72,9 +72,11 @@ class Writer {
     }
     const auto candidates = builder_.CreateVectorOfStructs(measurements);
     const auto heuristic = builder_.CreateSharedString(record.heuristic);
+    const auto device = builder_.CreateSharedString(record.device);
+    const auto lineup = builder_.CreateSharedString(record.lineup);
     const auto problem = builder_.CreateString(record.problem);
     return wire::CreateRecord(builder_, problem, heuristic, candidates, record.bucket, record.work,
-                              record.count, record.tuned_at);
+                              record.count, record.tuned_at, device, lineup);
   }
 
   flatbuffers::FlatBufferBuilder builder_;

@@ -30,6 +30,8 @@ struct Record {
   double work = 0;                    // Places it in its bucket: neighbours have similar work.
   std::uint64_t count = 1;            // How often its workload runs it.
   std::int64_t tuned_at = 0;          // Nanoseconds since 1970. In a merge the later record wins.
+  std::string device = {};            // Its kind: "cpu".
+  std::string lineup = {};  // The algorithms that were available, so that a new one is noticed.
 
   bool operator==(const Record&) const = default;
 };

@@ -10,9 +10,9 @@
 
 namespace opsel::cache {
 
-void Store::load(const std::filesystem::path& path) {
+bool Store::load(const std::filesystem::path& path) {
   std::optional<FileContents> contents = read_file(path);
-  if (!contents) return;
+  if (!contents) return false;
   std::erase_if(contents->journal, [&](const Record& record) {
     const std::optional<Record> filed = contents->image.find(record.machine, record.problem);
     return filed && filed->tuned_at > record.tuned_at;
@@ -22,6 +22,7 @@ void Store::load(const std::filesystem::path& path) {
   for (Image* layer : {&journal, &contents->image}) {
     if (!layer->empty()) layers_.push_back(std::move(*layer));
   }
+  return true;
 }
 
 void Store::load_bytes(std::string_view bytes) {

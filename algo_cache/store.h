@@ -23,8 +23,8 @@ class Store {
  public:
   using RecordPtr = std::shared_ptr<const Record>;
 
-  // A missing file is an empty cache.
-  void load(const std::filesystem::path& path);
+  // False if there is no such file.
+  bool load(const std::filesystem::path& path);
   void load_bytes(std::string_view bytes);
 
   bool empty() const;

@@ -28,6 +28,10 @@ std::string_view environment(const char* variable) {
   return value == nullptr ? "" : value;
 }
 
+std::string path_setting(const char* given, const char* variable) {
+  return std::string(given != nullptr ? given : environment(variable));
+}
+
 // For the C enums whose 0 defers to an environment variable. `names` spell the values from 1 up.
 template <class Enum>
 Enum setting(Enum given, const char* variable, std::span<const std::string_view> names,
@@ -84,12 +88,10 @@ Context::Context(const opsel_context_options& options, std::unique_ptr<dnn::Devi
       strategy_(setting(options.strategy, "OPSEL_STRATEGY", kStrategyNames, OPSEL_STRATEGY_CACHED)),
       device_(std::move(device)),
       executor_(make_executor(options.executor, device_->machine().threads)),
-      cache_path_(options.cache != nullptr ? options.cache : environment("OPSEL_CACHE")) {
-  if (cache_path_.empty()) return;
-  try {
-    store_.load(cache_path_);
-  } catch (const std::runtime_error& error) {
-    log_.write(OPSEL_LOG_WARNING, error.what(), "; going on without it");
+      records_(path_setting(options.cache, "OPSEL_CACHE"),
+               path_setting(options.base_cache, "OPSEL_BASE_CACHE"), log_) {
+  if (const std::string path = path_setting(options.record, "OPSEL_RECORD"); !path.empty()) {
+    recorder_ = std::make_unique<Recorder>(path, log_);
   }
 }
 

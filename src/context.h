@@ -1,13 +1,14 @@
 #pragma once
 
 #include <memory>
-#include <string>
+#include <mutex>
 
-#include "algo_cache/store.h"
 #include "dnn/core/device.h"
 #include "dnn/core/executor.h"
 #include "opsel/opsel.h"
 #include "src/log.h"
+#include "src/recorder.h"
+#include "src/records.h"
 
 namespace opsel::runtime {
 
@@ -23,18 +24,21 @@ class Context {
   const dnn::Device& device() const { return *device_; }
   dnn::Executor& executor() const { return *executor_; }
   const Log& log() const { return log_; }
-  cache::Store& store() { return store_; }
+  Records& records() { return records_; }
   opsel_strategy strategy() const { return strategy_; }
-  // Empty without a cache file.
-  const std::string& cache_path() const { return cache_path_; }
+  // Null unless a workload is being recorded.
+  Recorder* recorder() const { return recorder_.get(); }
+  // Recursive, since a host's executor may start another call on a thread that is profiling.
+  std::recursive_mutex& profiling_mutex() { return profiling_mutex_; }
 
  private:
   Log log_;
   opsel_strategy strategy_;
   std::unique_ptr<dnn::Device> device_;
   std::unique_ptr<dnn::Executor> executor_;
-  std::string cache_path_;
-  cache::Store store_;
+  Records records_;
+  std::unique_ptr<Recorder> recorder_;
+  std::recursive_mutex profiling_mutex_;
 };
 
 }  // namespace opsel::runtime

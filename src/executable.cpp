@@ -64,6 +64,10 @@ Executable::Executable(const Context& context, const dnn::Problem& problem,
   }
 }
 
+void Executable::record_calls() {
+  if (Recorder* recorder = context_.recorder()) tally_ = recorder->tally_for(problem_.text());
+}
+
 opsel_packed Executable::label(int operand) const {
   const dnn::Layout& layout = problem_.operands[operand].layout;
   const dnn::Packing& packing = packings_[operand].value();
@@ -191,6 +195,7 @@ void Executable::execute(std::span<const opsel_argument> arguments, void* worksp
   check_overlaps(spans.first(touched), data);
   problem_.op->check_data(problem_, data);
 
+  if (tally_) tally_->count();
   const std::size_t padding = needed == 0 ? 0 : -address_of(workspace) % dnn::kWorkspaceAlignment;
   planned_.plan->exec(
       {data, static_cast<std::byte*>(workspace) + padding, context_.executor(), stream});
@@ -198,7 +203,9 @@ void Executable::execute(std::span<const opsel_argument> arguments, void* worksp
 
 Executable make_executable(Context& context, const dnn::Problem& problem, const Policy& policy) {
   const dnn::Problem canonical = problem.canonical();
-  return {context, problem, canonical, choose(context, canonical, policy)};
+  Executable executable(context, problem, canonical, choose(context, canonical, policy));
+  executable.record_calls();
+  return executable;
 }
 
 }  // namespace opsel::runtime

@@ -33,6 +33,9 @@ class Executable {
   const Planned& planned() const { return planned_; }
   std::int64_t workspace() const { return padded_workspace(planned_.workspace); }
 
+  // Counts its calls in the context's recorded workload, if there is one. Call it before sharing.
+  void record_calls();
+
   opsel_packed pack(std::size_t operand, const void* data, void* stream) const;
   void execute(std::span<const opsel_argument> arguments, void* workspace,
                std::size_t workspace_bytes, void* stream) const;
@@ -63,6 +66,7 @@ class Executable {
   std::vector<std::optional<dnn::Packing>> packings_;
   int first_output_ = 0;
   bool is_empty_;
+  std::shared_ptr<Recorder::Tally> tally_;  // Null unless its calls are recorded.
 };
 
 // Chooses a plan for a problem as the caller gave it.

@@ -85,6 +85,18 @@ Planned plan_by_heuristic(Context& context, const dnn::Problem& problem, const P
   return naive ? *std::move(naive) : refused(context, problem, policy);
 }
 
+std::optional<Planned> plan_exactly(Context& context, const dnn::Problem& problem,
+                                    dnn::Choice choice, const Policy& policy) {
+  const Policy exact{policy.strategy, policy.workspace_limit, policy.required, std::move(choice),
+                     policy.packed_format};
+  try {
+    return first_fit(context, problem, *algorithms_for(context, problem, exact).front(), exact);
+  } catch (const dnn::Error& error) {
+    if (error.status() != OPSEL_INVALID_ARGUMENT) throw;
+    return std::nullopt;  // It names an algorithm that this build lacks.
+  }
+}
+
 std::vector<Planned> plan_all(Context& context, const dnn::Problem& problem, const Policy& policy) {
   const dnn::Machine& machine = context.device().machine();
   std::vector<Planned> all;

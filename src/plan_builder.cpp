@@ -33,7 +33,8 @@ class PlanBuilder final : public dnn::Builder {
         policy_.pin && index < policy_.pin->children.size()) {
       policy.pin = policy_.pin->children[index];
     }
-    Planned child = choose(context_, problem.canonical(), policy);
+    Planned child =
+        choose_untuned(context_, planned_.child_problems.emplace_back(problem.canonical()), policy);
     planned_.choice.children.push_back(std::move(child.choice));
     planned_.revisions += "," + child.revisions;
     planned_.workspace = std::max(planned_.workspace, reserved_ + child.workspace);

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "dnn/core/algorithm.h"
 #include "dnn/core/choice.h"
@@ -17,6 +18,7 @@ struct Planned {
   std::string packed_format = {};
   std::int64_t workspace = 0;  // In aligned bytes.
   dnn::Traits traits = 0;
+  std::vector<dnn::Problem> child_problems = {};  // Canonical, one for each child.
   opsel_source source = OPSEL_FROM_HEURISTIC;
 };
 

@@ -12,12 +12,6 @@
 
 namespace opsel::runtime {
 
-// How candidates are timed.
-struct Timing {
-  double seconds = 0;  // For each candidate. 0 picks a default.
-  bool cold = false;   // Weights come from memory, not from the cache.
-};
-
 // What the caller demands of a plan.
 struct Policy {
   static constexpr std::int64_t kUnlimited = std::numeric_limits<std::int64_t>::max();
@@ -33,7 +27,6 @@ struct Policy {
   dnn::Traits required = 0;
   std::optional<dnn::Choice> pin = {};
   std::string packed_format = {};
-  Timing timing = {};
 };
 
 // What a host must bring, at any alignment, for this many aligned bytes.

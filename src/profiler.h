@@ -1,22 +1,26 @@
 #pragma once
 
-#include <span>
-#include <vector>
+#include <cstdint>
 
-#include "algo_cache/record.h"
-#include "src/executable.h"
+#include "src/context.h"
+#include "src/policy.h"
 
 namespace opsel::runtime {
 
-// A candidate as the cache stores it, not yet timed.
-cache::Candidate describe(const Planned& planned);
+struct Tuning {
+  bool cold = false;  // Weights come from memory, not from the processor's caches.
+  bool force = false;
+  std::uint64_t count = 1;
+  double seconds = 0;  // A guide to how long to spend on close calls. 0 picks a default.
+};
 
-// Checks each candidate's result, then times the right ones in interleaved rounds.
-std::vector<cache::Candidate> race(const Context& context, const dnn::Problem& problem,
-                                   std::span<const Executable> candidates, const Timing& timing);
+enum class Tuned : std::uint8_t { kAlready, kFirstTime, kAgain };
 
-// Races all that the device has for a canonical problem, whatever the caller's policy, so that the
-// record serves every policy. Sub-operators are tuned first, into records of their own.
-cache::Record profile(Context& context, const dnn::Problem& problem, const Timing& timing);
+// Gives a canonical problem a record unless it has a fresh one. All that the device has is raced,
+// so that the record serves every policy, but what meets `policy` is timed with most care.
+// One problem is measured at a time, since two would disturb each other.
+// Fails as out of memory or unavailable, before anything runs, if the problem is too large.
+Tuned tune(Context& context, const dnn::Problem& problem, const Policy& policy,
+           const Tuning& tuning);
 
 }  // namespace opsel::runtime

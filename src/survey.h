@@ -25,6 +25,6 @@ struct Survey {
 };
 
 Survey survey(Context& context, const dnn::Problem& problem, const Policy& policy,
-              opsel_survey_action action);
+              const opsel_survey_options& options);
 
 }  // namespace opsel::runtime

@@ -2,22 +2,46 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <cstring>
 #include <utility>
 
 #include "dnn/core/walk.h"
+#include "dnn/cpu/host.h"
 
 namespace opsel::runtime {
 namespace {
 
-// Weights that total this much outlast a last-level cache.
-constexpr std::int64_t kColdBytes = 256 << 20;
+// The rest is left for the host, and for whatever else starts meanwhile.
+constexpr double kUsableShareOfMemory = 0.75;
+constexpr double kMostOperations = 1e13;
 constexpr std::int64_t kMaxCopies = 4096;
 // All ones is a NaN in every floating type.
 constexpr int kPoison = 0xff;
 
 bool is_weights(const dnn::Problem& problem, int operand) {
   return problem.role_of(operand).is(dnn::Role::kPackable);
+}
+
+std::int64_t mebibytes(double bytes) { return std::llround(std::max(0.0, bytes) / 0x1p20); }
+
+// The room that is left after the operands, which are counted here so that none is made in vain.
+double room_for(const dnn::Problem& problem) {
+  double needed = 0;
+  for (const dnn::Operand& operand : problem.operands) {
+    needed += static_cast<double>(operand.layout.extent().size());
+  }
+  const double room = kUsableShareOfMemory * dnn::cpu::available_memory();
+  if (needed > room) {
+    dnn::fail(OPSEL_OUT_OF_MEMORY, problem.text(), " is too large to try here: it needs ",
+              mebibytes(needed), " MiB, and the limit is ", mebibytes(room),
+              " MiB, three quarters of the free memory");
+  }
+  if (problem.op->operations(problem) > kMostOperations) {
+    dnn::fail(OPSEL_UNAVAILABLE, problem.text(),
+              " is too large to try: the limit is 10^13 operations a call");
+  }
+  return room - needed;
 }
 
 bool holds_poison(const dnn::Layout& layout, const void* data) {
@@ -33,12 +57,12 @@ bool holds_poison(const dnn::Layout& layout, const void* data) {
 
 }  // namespace
 
-Trial::Trial(const Context& context, const dnn::Problem& problem, double checked_operations,
-             bool cold)
+Trial::Trial(const Context& context, const dnn::Problem& problem, const Setting& setting)
     : context_(context),
       problem_(problem),
+      room_(room_for(problem)),
       data_(make_operands({})),
-      expectation_(problem, data_, checked_operations),
+      expectation_(problem, data_, setting.checked_operations),
       rotation_{data_} {
   std::int64_t weight_bytes = 0;
   bool are_packed = true;
@@ -47,9 +71,22 @@ Trial::Trial(const Context& context, const dnn::Problem& problem, double checked
     weight_bytes += problem.operands[i].layout.extent().size();
     are_packed = are_packed && problem.operands[i].constant;
   }
-  if (!cold || weight_bytes == 0) return;
-  copies_ = std::min(dnn::ceil_div(kColdBytes, weight_bytes), kMaxCopies);
+  // Several formats each need their copies, and weights that are cold by being large need none.
+  constexpr double kShareForCopies = 0.125;
+  const auto cold_bytes = static_cast<std::int64_t>(
+      std::min(static_cast<double>(setting.cold_bytes), kShareForCopies * room_));
+  if (cold_bytes <= weight_bytes || weight_bytes == 0) return;
+  copies_ = std::min(dnn::ceil_div(cold_bytes, weight_bytes), kMaxCopies);
+  if (!are_packed) claim(static_cast<double>(weight_bytes * (copies_ - 1)));
   while (!are_packed && std::ssize(rotation_) < copies_) rotation_.push_back(make_operands(data_));
+}
+
+void Trial::claim(double bytes) {
+  if (bytes > room_) {
+    dnn::fail(OPSEL_OUT_OF_MEMORY, "trying ", problem_.text(), " needs another ", mebibytes(bytes),
+              " MiB, and only ", mebibytes(room_), " MiB may be used");
+  }
+  room_ -= bytes;
 }
 
 // With `shared`, only the weights are new, and they are copies.
@@ -75,10 +112,19 @@ std::vector<void*> Trial::make_operands(const std::vector<void*>& shared) {
 
 const std::vector<Trial::Arguments>& Trial::arguments_for(const Executable& candidate) {
   if (candidate.workspace() > workspace_bytes_) {
+    claim(static_cast<double>(candidate.workspace() - workspace_bytes_));
+    workspace_.reset();
+    workspace_bytes_ = 0;
     workspace_ = context_.device().allocate(candidate.workspace(), dnn::Device::Use::kData);
     workspace_bytes_ = candidate.workspace();
   }
   std::vector<Arguments>& sets = arguments_[candidate.planned().packed_format];
+  for (int i = 0; i < problem_.size() && sets.empty(); ++i) {
+    if (!problem_.operands[i].constant) continue;
+    const dnn::Plan& plan = *candidate.planned().plan;
+    claim(
+        static_cast<double>(dnn::packing_of(plan, problem_, i, context_.device()).bytes * copies_));
+  }
   while (std::ssize(sets) < copies_) {
     const std::vector<void*>& data = rotation_[sets.size() % rotation_.size()];
     Arguments set;
@@ -97,15 +143,19 @@ void Trial::run(const Executable& candidate, const Arguments& arguments) {
   candidate.execute(arguments.list, workspace_.get(), workspace_bytes_, nullptr);
 }
 
-std::string Trial::check(const Executable& candidate) {
-  const Arguments& arguments = arguments_for(candidate).front();
+Trial::Outcome Trial::check(const Executable& candidate) {
+  arguments_for(candidate);
   for (int i = 0; i < problem_.size(); ++i) {
     if (problem_.is_output(i)) {
       std::memset(buffers_[i].get(), kPoison, problem_.operands[i].layout.extent().size());
     }
   }
   if (workspace_) std::memset(workspace_.get(), kPoison, candidate.workspace());
-  run(candidate, arguments);
+  const double seconds = seconds_per_call(candidate, 1);
+  return {find_fault(), seconds};
+}
+
+std::string Trial::find_fault() const {
   if (std::string mismatch = expectation_.find_mismatch(data_); !mismatch.empty()) return mismatch;
   // A sample would miss a small part that was never written.
   for (int i = 0; i < problem_.size(); ++i) {

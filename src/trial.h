@@ -15,11 +15,20 @@ namespace opsel::runtime {
 // candidates are checked and timed.
 class Trial {
  public:
-  // The check covers about `checked_operations` of the reference's work.
-  Trial(const Context& context, const dnn::Problem& problem, double checked_operations, bool cold);
+  struct Setting {
+    double checked_operations;    // How much of the reference's work the check covers.
+    std::int64_t cold_bytes = 0;  // Calls rotate through copies of the weights that total this.
+  };
+  struct Outcome {
+    std::string failure;  // What is wrong with the result, or nothing.
+    double seconds;
+  };
 
-  // Runs it once. Describes what is wrong with its result, or returns nothing.
-  std::string check(const Executable& candidate);
+  // Refuses a problem that is too large for the machine before it allocates anything.
+  Trial(const Context& context, const dnn::Problem& problem, const Setting& setting);
+
+  // Runs it once. Fails as out of memory if there is no room for its workspace or weights.
+  Outcome check(const Executable& candidate);
   // The mean of this many calls in a row.
   double seconds_per_call(const Executable& candidate, std::int64_t calls);
 
@@ -30,12 +39,15 @@ class Trial {
     std::vector<std::unique_ptr<opsel_packed>> packed;
   };
 
+  void claim(double bytes);
   std::vector<void*> make_operands(const std::vector<void*>& shared);
   const std::vector<Arguments>& arguments_for(const Executable& candidate);
   void run(const Executable& candidate, const Arguments& arguments);
+  std::string find_fault() const;
 
   const Context& context_;
   const dnn::Problem& problem_;
+  double room_;  // The bytes that it may still take.
   std::vector<dnn::Buffer> buffers_;
   std::vector<void*> data_;
   dnn::Expectation expectation_;

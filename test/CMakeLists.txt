@@ -15,6 +15,7 @@ function(opsel_add_test name)
 endfunction()
 
 opsel_add_test(conformance conformance/conformance_test.cpp conformance/generators.cpp ops/*.cpp)
+opsel_add_test(cache algo_cache/*_test.cpp)
 
 # oneDNN's instruction set can be limited only once in a process.
 if(OPSEL_WITH_ONEDNN AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

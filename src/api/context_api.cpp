@@ -35,8 +35,8 @@ const opsel_property* opsel_context_properties(const opsel_context* context, siz
 opsel_status opsel_context_save_cache(opsel_context* context, const char* path) {
   return runtime::guarded([&] {
     runtime::Context& shared = *runtime::required(context, "context").shared;
-    const std::string target = path == nullptr ? shared.cache_path() : path;
+    const std::string target = path == nullptr ? shared.records().path() : path;
     if (target.empty()) dnn::reject("no cache file is named");
-    shared.store().save(target);
+    shared.records().store().save(target);
   });
 }

@@ -10,7 +10,6 @@
 #include "src/context.h"
 #include "src/executable.h"
 #include "src/one_shot.h"
-#include "src/survey.h"
 
 namespace opsel::runtime {
 
@@ -28,9 +27,6 @@ class PropertyList {
   dnn::Device::Properties owned_;
   std::vector<opsel_property> view_;
 };
-
-// The caller frees it with opsel_report_destroy.
-const opsel_report* make_report(Survey survey);
 
 }  // namespace opsel::runtime
 

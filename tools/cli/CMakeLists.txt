@@ -4,7 +4,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS report.css)
 file(CONFIGURE OUTPUT generated/report_css.h @ONLY
      CONTENT "inline constexpr char kReportCss[] = R\"css(@OPSEL_REPORT_CSS@)css\";\n")
 
-add_executable(opsel_cli EXCLUDE_FROM_ALL
+add_executable(opsel_cli
   cache_commands.cpp inspect_commands.cpp main.cpp output.cpp progress.cpp report_command.cpp
   settings.cpp size_lists.cpp table.cpp tune_command.cpp units.cpp workload.cpp)
 set_target_properties(opsel_cli PROPERTIES OUTPUT_NAME opsel)

@@ -22,7 +22,7 @@ namespace {
 
 constexpr std::size_t kMaxFileBytes = std::size_t{64} << 20;
 constexpr std::size_t kMaxLineBytes = std::size_t{1} << 20;
-constexpr std::size_t kMaxProblems = 250'000;
+constexpr std::size_t kMaxProblems = 1'000'000;
 constexpr std::uint64_t kMaxCount = 1'000'000'000'000'000'000;
 
 std::string from_utf16(std::string bytes, const std::string& path) {
