@@ -5,10 +5,18 @@
 namespace opsel::test {
 
 std::string random_matmul(std::string_view op, dnn::Random& random);
+std::string random_pooling(std::string_view op, dnn::Random& random);
 
 Generator generator_for(std::string_view op) {
   static const std::map<std::string_view, Generator> table = {
       {"matmul", random_matmul},
+      {"max_pool", random_pooling},
+      {"avg_pool", random_pooling},
+      {"adaptive_max_pool", random_pooling},
+      {"adaptive_avg_pool", random_pooling},
+      {"max_pool_backward", random_pooling},
+      {"avg_pool_backward", random_pooling},
+      {"adaptive_avg_pool_backward", random_pooling},
   };
   return table.contains(op) ? table.at(op) : nullptr;
 }

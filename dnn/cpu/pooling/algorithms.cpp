@@ -1,0 +1,24 @@
+#include "dnn/cpu/pooling/algorithms.h"
+
+#include "dnn/adapters/adapters.h"
+#include "dnn/cpu/reference.h"
+
+namespace opsel::dnn::cpu {
+
+std::vector<const Algorithm*> max_pool_algorithms() {
+  return {&bf16_via_f32(), &f16_via_f32(), &dense_copy(), &reference()};
+}
+
+std::vector<const Algorithm*> avg_pool_algorithms() {
+  return {&bf16_via_f32(), &f16_via_f32(), &dense_copy(), &reference()};
+}
+
+std::vector<const Algorithm*> max_pool_backward_algorithms() {
+  return {&bf16_via_f32(), &f16_via_f32(), &dense_copy(), &reference()};
+}
+
+std::vector<const Algorithm*> avg_pool_backward_algorithms() {
+  return {&bf16_via_f32(), &f16_via_f32(), &dense_copy(), &reference()};
+}
+
+}  // namespace opsel::dnn::cpu
