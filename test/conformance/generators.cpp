@@ -6,6 +6,8 @@ namespace opsel::test {
 
 std::string random_matmul(std::string_view op, dnn::Random& random);
 std::string random_pooling(std::string_view op, dnn::Random& random);
+std::string random_segment_matmul(std::string_view op, dnn::Random& random);
+std::string random_grouped_matmul(std::string_view op, dnn::Random& random);
 
 Generator generator_for(std::string_view op) {
   static const std::map<std::string_view, Generator> table = {
@@ -17,6 +19,9 @@ Generator generator_for(std::string_view op) {
       {"max_pool_backward", random_pooling},
       {"avg_pool_backward", random_pooling},
       {"adaptive_avg_pool_backward", random_pooling},
+      {"segment_matmul", random_segment_matmul},
+      {"segment_matmul_weight_grad", random_segment_matmul},
+      {"grouped_matmul", random_grouped_matmul},
   };
   return table.contains(op) ? table.at(op) : nullptr;
 }

@@ -16,4 +16,12 @@ std::vector<const Algorithm*> matmul_algorithms() {
   };
 }
 
+std::vector<const Algorithm*> segment_matmul_algorithms() {
+  return {&bf16_via_f32(), &f16_via_f32(), &dense_copy(), &reference()};
+}
+
+std::vector<const Algorithm*> grouped_matmul_algorithms() {
+  return {&bf16_via_f32(), &f16_via_f32(), &dense_copy(), &reference()};
+}
+
 }  // namespace opsel::dnn::cpu

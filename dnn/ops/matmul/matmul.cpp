@@ -125,6 +125,7 @@ class Matmul final : public Operator {
     const Layout& b = inputs.layout(kB);
     const Layout out = Layout::dense(product_type(inputs, a.dtype, b.dtype, is_scaled(inputs)),
                                      output_shape(a, b));
+    check_attributes(inputs, out.dtype);
     for (int i = kBias; i < inputs.size(); ++i) check_epilogue_operand(inputs, i, out);
     if (inputs.find(kBias) < 0) inputs.attributes[kBeta] = 1.0;
     return {{kOut, out}};
@@ -186,7 +187,8 @@ const Operator& matmul_operator() {
   return op;
 }
 
-BatchedProduct::BatchedProduct(const Problem& problem) : Product(problem) {
+BatchedProduct::BatchedProduct(const Problem& problem) {
+  read_attributes(problem);
   for (int i = 0; i < problem.size(); ++i) {
     const auto part = static_cast<Part>(problem.operands[i].role);
     const Layout layout = expanded(problem, problem.operands[i]);

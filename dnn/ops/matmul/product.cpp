@@ -101,7 +101,10 @@ DType product_type(const Description& problem, DType a, DType b, bool is_scaled)
            "; it takes two of one number type, f32 by bf16 or f16, or u8 by i8");
   }
   if (is_scaled && !is_int8) reject("scales need i8 or u8 times i8");
-  const DType out = is_scaled ? DType::kF32 : is_int8 ? DType::kI32 : a;
+  return is_scaled ? DType::kF32 : is_int8 ? DType::kI32 : a;
+}
+
+void check_attributes(const Description& problem, DType out) {
   const auto activation = static_cast<Activation>(problem.integer(kActivation));
   if (!is_float(out) && activation > (is_integer(out) ? Activation::kRelu : Activation::kNone)) {
     reject("this activation is not defined for ", out);
@@ -117,7 +120,6 @@ DType product_type(const Description& problem, DType a, DType b, bool is_scaled)
       reject(name, " is out of the range of f32");
     }
   }
-  return out;
 }
 
 void check_bias_type(DType bias, DType out) {

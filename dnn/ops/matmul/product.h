@@ -30,23 +30,29 @@ struct Product {
   // Each part's first element, in elements from its operand's pointer.
   using Offsets = std::array<std::int64_t, kParts>;
 
-  explicit Product(const Description& problem)
-      : alpha(problem.real(kAlpha)),
-        beta(problem.real(kBeta)),
-        activation(static_cast<Activation>(problem.integer(kActivation))) {}
-
+  // Before `set`.
+  void read_attributes(const Description& problem) {
+    alpha = problem.real(kAlpha);
+    beta = problem.real(kBeta);
+    activation = static_cast<Activation>(problem.integer(kActivation));
+  }
   // Takes a part from the last two dimensions of `layout`, and the sizes from a and out.
   // With alpha = 0 the depth is 0, so that no algorithm needs a rule of its own.
   void set(Part part, int operand, const Layout& layout);
+  // Leaves a product that reads nothing and writes zeros.
+  void make_zero() {
+    depth = 0;
+    parts[kBias].operand = -1;
+  }
   const Matrix& operator[](Part part) const { return parts[part]; }
   bool is_scaled() const { return parts[kAScale].is_read() || parts[kBScale].is_read(); }
 
   std::int64_t rows = 0;
   std::int64_t columns = 0;
   std::int64_t depth = 0;
-  double alpha;
-  double beta;
-  Activation activation;
+  double alpha = 1;
+  double beta = 1;
+  Activation activation = Activation::kNone;
   std::array<Matrix, kParts> parts;
 };
 
@@ -55,7 +61,8 @@ constexpr bool is_int8_product(DType a, DType b) {
 }
 
 // The family's rules on types. The first gives the default output type.
-DType product_type(const Description& problem, DType a, DType b, bool is_scaled);
+DType product_type(const Description& problem, DType a, DType b, bool is_scaled = false);
+void check_attributes(const Description& problem, DType out);
 void check_bias_type(DType bias, DType out);
 // Whether the output may be `wanted` instead.
 bool allows_product_type(DType a, DType wanted, bool is_scaled);

@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <string>
+#include <vector>
 
 #include "test/conformance/generators.h"
 #include "test/conformance/random_layouts.h"
@@ -98,6 +100,46 @@ std::string random_matmul(std::string_view /*op*/, dnn::Random& random) {
                    random.one_in(3) ? out : broadcastable(out, 2, random));
   }
   return concat(text, " out=", types.out, random_attributes(types, random));
+}
+
+std::string random_segment_matmul(std::string_view op, dnn::Random& random) {
+  const Types types = random_types(random);
+  const std::int64_t segments = random_size(random, 12);
+  const std::int64_t rows = random_size(random, 150);
+  const std::int64_t depth = random_size(random, 100);
+  const std::int64_t columns = random_size(random, 140);
+  std::string text = concat(op, " x=", types.a, ":", Dims{rows, depth}, random_order(random, 6),
+                            " ptr=", random.pick<Name>({"i32:", "i64:"}), segments + 1);
+  if (random.one_in(2)) {
+    // The last offset may fall short of the last row.
+    std::vector<std::int64_t> offsets(segments + 1);
+    for (std::int64_t& offset : std::span(offsets).subspan(1)) offset = random.between(0, rows);
+    std::ranges::sort(offsets);
+    text += concat(":v", dnn::join(offsets, ","));
+  }
+  text += concat(" out=", types.out);
+  if (op != "segment_matmul") {
+    return concat(text, " grad=", types.b, ":", Dims{rows, columns}, random_order(random, 6));
+  }
+  text += concat(" w=", types.b, ":", Dims{segments, depth, columns}, random_order(random, 2));
+  if (random.one_in(2)) text += concat(" bias=", types.bias(random), ":", Dims{segments, columns});
+  return text + random_attributes(types, random);
+}
+
+std::string random_grouped_matmul(std::string_view op, dnn::Random& random) {
+  const Types types = random_types(random);
+  const Name bias = random.one_in(2) ? types.bias(random) : "";
+  const int transposed_odds = random.pick({1, 2, 1000});
+  std::string text(op);
+  for (std::int64_t groups = random.between(1, 5); groups > 0; --groups) {
+    const Dims out{random_size(random, 30), random_size(random, 140)};
+    const std::int64_t depth = random_size(random, 100);
+    text +=
+        concat(" a=", types.a, ":", Dims{out[0], depth}, random_order(random, 12), " b=", types.b,
+               ":", Dims{depth, out[1]}, random_order(random, transposed_odds), " out=", types.out);
+    if (!bias.empty()) text += concat(" bias=", bias, ":", broadcastable(out, 2, random));
+  }
+  return text + random_attributes(types, random);
 }
 
 }  // namespace opsel::test
