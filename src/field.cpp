@@ -1,5 +1,6 @@
 #include "src/field.h"
 
+#include <algorithm>
 #include <chrono>
 #include <utility>
 
@@ -26,8 +27,13 @@ Field::Entrant& Field::enter(Planned planned) {
   Executable executable(context_, problem_, problem_, std::move(planned));
   const Trial::Outcome outcome = trial_.check(executable);
   result.failure = outcome.failure;
-  return entrants_.emplace_back(std::move(executable), std::move(result),
-                                Race::Entry{outcome.seconds});
+  // A first call meets cold code, and any one call may be interrupted.
+  constexpr double kLongestInterruption = 0.03;
+  double seconds = outcome.seconds;
+  if (outcome.failure.empty() && seconds < kLongestInterruption) {
+    seconds = std::min(seconds, trial_.seconds_per_call(executable, 1));
+  }
+  return entrants_.emplace_back(std::move(executable), std::move(result), Race::Entry{seconds});
 }
 
 bool Field::race(const Race::Rules& rules) {

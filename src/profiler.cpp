@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
-#include <functional>
 #include <mutex>
 #include <optional>
 #include <set>
@@ -13,6 +12,7 @@
 #include "src/chooser.h"
 #include "src/field.h"
 #include "src/heuristic.h"
+#include "src/ranking.h"
 #include "src/staleness.h"
 
 namespace opsel::runtime {
@@ -25,8 +25,6 @@ constexpr double kCheckedOperations = 1e6;
 constexpr std::int64_t kColdBytes = 96 << 20;
 // An adapter further behind than this will not win with another child.
 constexpr double kPromisingRatio = 2;
-// Less than this is not worth a pick that differs from one tuning to the next.
-constexpr double kLeastGain = 0.015;
 
 class Profiler {
  public:
@@ -39,20 +37,16 @@ class Profiler {
         field_(context, problem, {kCheckedOperations, tuning.cold ? kColdBytes : 0}) {}
 
   cache::Record run() {
-    enter_incumbents();
-    enter_rivals();
-    const double seconds = tuning_.seconds > 0 ? tuning_.seconds : kDefaultSeconds;
-    was_crowded_ = field_.race({std::clamp(seconds, kLeastSeconds, kMostSeconds)});
-    if (was_crowded_) {
-      context_.log().write(OPSEL_LOG_WARNING, "other work crowded the machine while it tuned ",
-                           problem_.text(), ", so only a very large gain replaces the heuristic's ",
-                           "pick; tune it again with force when the machine is quiet");
-    }
+    Planned pick = choose_untuned(context_, problem_, {});
+    const std::string heuristic = pick.choice.text();
+    // The heuristic gives a naive plan only when there is no other.
+    std::vector<cache::Candidate> candidates =
+        is_too_slow_to_run(pick, problem_) ? std::vector{describe(pick)} : measure(std::move(pick));
     const auto now = std::chrono::system_clock::now().time_since_epoch();
     return {.machine = context_.device().key(),
             .problem = problem_.text(),
-            .heuristic = incumbents_.front(),
-            .candidates = ranking(),
+            .heuristic = heuristic,
+            .candidates = std::move(candidates),
             .bucket = bucket_of(problem_),
             .work = work_of(problem_),
             .count = tuning_.count,
@@ -64,23 +58,38 @@ class Profiler {
  private:
   using Entrant = Field::Entrant;
 
-  // The heuristic's picks, without the caller's policy and with it.
-  void enter_incumbents() {
-    std::vector<Planned> picks;
-    picks.push_back(choose_untuned(context_, problem_, {}));
-    if (is_too_slow_to_run(picks.front(), problem_)) {
-      dnn::fail(OPSEL_UNAVAILABLE, "only a naive algorithm fits ", problem_.text(),
-                ", and it is too slow to time");
+  std::vector<cache::Candidate> measure(Planned heuristic) {
+    enter(std::move(heuristic), /*is_incumbent=*/true);
+    enter_policy_heuristic();
+    enter_rivals();
+    const double seconds = tuning_.seconds > 0 ? tuning_.seconds : kDefaultSeconds;
+    const bool was_crowded = field_.race({std::clamp(seconds, kLeastSeconds, kMostSeconds)});
+    if (was_crowded) {
+      context_.log().write(OPSEL_LOG_WARNING, "other work crowded the machine while it tuned ",
+                           problem_.text(), ", so only a very large gain counts; ",
+                           "tune it again with force when the machine is quiet");
     }
+    // Waiting for cores can slow a threaded candidate to the speed of one thread, or worse.
+    const double handicap = context_.device().machine().threads + 0.25;
+    std::vector<cache::Candidate> candidates;
+    std::vector<Incumbent> incumbents;
+    for (const Entrant& entrant : field_.entrants()) {
+      const cache::Candidate& result = candidates.emplace_back(entrant.result);
+      context_.log().write(OPSEL_LOG_DEBUG, "timed ", result.choice, " at ",
+                           std::round(result.seconds * 1e9) / 1e3, " us");
+      if (!entrant.entry.is_incumbent) continue;
+      incumbents.push_back({result.choice, was_crowded ? entrant.fastest / handicap : INFINITY});
+    }
+    rank(candidates, incumbents);
+    return candidates;
+  }
+
+  void enter_policy_heuristic() {
     try {
-      picks.push_back(choose_untuned(context_, problem_, policy_));
+      Planned pick = choose_untuned(context_, problem_, policy_);
+      if (!is_naive(pick)) enter(std::move(pick), /*is_incumbent=*/true);
     } catch (const dnn::Error& error) {
       if (error.status() != OPSEL_UNAVAILABLE) throw;
-    }
-    for (Planned& pick : picks) {
-      if (!incumbents_.empty() && is_naive(pick)) continue;
-      incumbents_.push_back(pick.choice.text());
-      enter(std::move(pick), /*is_incumbent=*/true);
     }
   }
 
@@ -140,50 +149,14 @@ class Profiler {
     }
   }
 
-  bool clearly_beats(const Entrant& rival, const Entrant& incumbent) const {
-    // Waiting for cores can slow a threaded candidate to the speed of one thread, or worse.
-    if (was_crowded_) {
-      return rival.result.seconds * (context_.device().machine().threads + 0.25) <
-             incumbent.fastest;
-    }
-    const double noise = 2 * std::hypot(rival.result.spread, incumbent.result.spread);
-    return rival.result.seconds * (1 + std::max(noise, kLeastGain)) < incumbent.result.seconds;
-  }
-
-  // Fastest first, except that an incumbent goes before all that did not clearly beat it.
-  std::vector<cache::Candidate> ranking() const {
-    std::vector<const Entrant*> order;
-    for (const Entrant& entrant : field_.entrants()) order.push_back(&entrant);
-    std::ranges::stable_sort(order, {}, [](const Entrant* entrant) {
-      return std::pair(!entrant->result.failure.empty(), entrant->result.seconds);
-    });
-    for (auto choice = incumbents_.rbegin(); choice != incumbents_.rend(); ++choice) {
-      const auto incumbent =
-          std::ranges::find(order, *choice, [](const Entrant* e) { return e->result.choice; });
-      const Entrant& holder = **incumbent;
-      if (!holder.result.failure.empty()) continue;
-      const auto winners_end = std::stable_partition(
-          order.begin(), incumbent, [&](const Entrant* e) { return clearly_beats(*e, holder); });
-      std::rotate(winners_end, incumbent, incumbent + 1);
-    }
-    std::vector<cache::Candidate> candidates;
-    for (const Entrant* entrant : order) {
-      const cache::Candidate& result = candidates.emplace_back(entrant->result);
-      context_.log().write(OPSEL_LOG_DEBUG, "timed ", result.choice, " at ",
-                           std::round(result.seconds * 1e9) / 1e3, " us");
-    }
-    return candidates;
-  }
-
   Context& context_;
   const dnn::Problem& problem_;
   const Policy& policy_;
   const Tuning& tuning_;
   Field field_;
-  std::vector<std::string> incumbents_;
+
   std::set<std::string> entered_;
   double best_first_seconds_ = INFINITY;  // Of a right result.
-  bool was_crowded_ = false;
 };
 
 }  // namespace

@@ -19,9 +19,8 @@ constexpr int kEnoughRounds = 5;
 constexpr int kMostRounds = 101;
 // Three times behind on its first call, a candidate is not timed again.
 constexpr double kHopelessRatio = 3;
-
-// How far behind the leader's median a candidate's best sample may be after so many rounds.
-double tolerance(int rounds) { return 1 + 0.6 / rounds; }
+// How far behind the leader a candidate may be and go on. It narrows with each round.
+constexpr double kFirstRoundTolerance = 0.6;
 
 }  // namespace
 
@@ -90,20 +89,18 @@ void Race::drop_losers() {
   }
   for (Runner& runner : runners_) {
     if (!runner.is_running || (runner.entry.is_incumbent && rounds_ < kEnoughRounds)) continue;
-    const double rival = runner.entry.is_eligible ? eligible_leader : leader;
-    const double first = runner.entry.first_seconds;
-    if (rounds_ == 0) {
-      // A short first call is too rough to judge by, and costs little to repeat.
-      runner.is_running = first < std::max(kHopelessRatio * rival, kLongCallSeconds);
-      continue;
-    }
-    const double best =
-        std::min(fastest_of(runner.samples), rounds_ == 1 ? first : kHopelessRatio * rival);
-    const bool is_outclassed =
-        rounds_ >= 2 * kEnoughRounds && !runner.entry.is_incumbent &&
-        median_of(runner.samples) > rival * (tolerance(rounds_) + 3 * noise_of(runner.samples));
-    runner.is_running = best <= rival * tolerance(rounds_) && !is_outclassed;
+    runner.is_running = has_a_chance(runner, runner.entry.is_eligible ? eligible_leader : leader);
   }
+}
+
+bool Race::has_a_chance(const Runner& runner, double rival) const {
+  const double first = runner.entry.first_seconds;
+  // A short first call is too rough to judge by, and costs little to repeat.
+  if (rounds_ == 0) return first < std::max(kHopelessRatio * rival, rules_.sample_seconds * 4);
+  const double reach = rival * (1 + kFirstRoundTolerance / rounds_);
+  if (rounds_ == 1) return std::min(first, runner.samples.front()) <= reach;
+  if (rounds_ < 2 * kEnoughRounds) return fastest_of(runner.samples) <= reach;
+  return median_of(runner.samples) <= reach + 3 * noise_of(runner.samples) * rival;
 }
 
 bool Race::is_over(double elapsed) const {

@@ -59,6 +59,7 @@ class Race {
   void run_round();
   bool run_heat();
   void drop_losers();
+  bool has_a_chance(const Runner& runner, double rival) const;
   bool is_over(double elapsed) const;
   std::vector<Result> results() const;
 

@@ -8,6 +8,7 @@
 #include "src/field.h"
 #include "src/heuristic.h"
 #include "src/profiler.h"
+#include "src/staleness.h"
 
 namespace opsel::runtime {
 namespace {
@@ -28,7 +29,7 @@ void check_options(const opsel_survey_options& options) {
   }
 }
 
-// A tuned pick may have children that the registry's own list does not give it.
+
 void include(std::vector<Planned>& plans, Planned planned) {
   const std::string text = planned.choice.text();
   if (std::ranges::none_of(plans, [&](const Planned& p) { return p.choice.text() == text; })) {
@@ -36,13 +37,22 @@ void include(std::vector<Planned>& plans, Planned planned) {
   }
 }
 
-void add_cached_times(Context& context, Survey& survey) {
-  const auto record = context.records().store().find(survey.machine, survey.problem);
-  if (!record) return;
+// Tuning also tries adapters over other children than the heuristic gives them.
+void include_tuned_trees(Context& context, const dnn::Problem& problem, const Policy& policy,
+                         const cache::Record& record, std::vector<Planned>& plans) {
+  for (const cache::Candidate& candidate : record.candidates) {
+    dnn::Choice choice = dnn::Choice::parse(candidate.choice);
+    if (choice.children.empty() || (policy.pin && !choice.matches(*policy.pin))) continue;
+    std::optional<Planned> planned = plan_exactly(context, problem, std::move(choice), policy);
+    if (planned) include(plans, *std::move(planned));
+  }
+}
+
+void add_cached_times(const cache::Record& record, Survey& survey) {
   for (Survey::Entry& entry : survey.entries) {
     const auto timed =
-        std::ranges::find(record->candidates, entry.candidate.choice, &cache::Candidate::choice);
-    if (timed != record->candidates.end() && timed->revisions == entry.candidate.revisions) {
+        std::ranges::find(record.candidates, entry.candidate.choice, &cache::Candidate::choice);
+    if (timed != record.candidates.end() && timed->revisions == entry.candidate.revisions) {
       entry.candidate.seconds = timed->seconds;
       entry.candidate.spread = timed->spread;
       entry.candidate.failure = timed->failure;
@@ -91,7 +101,13 @@ Survey survey(Context& context, const dnn::Problem& given, const Policy& given_p
 
   const bool is_pick_alone = options.action == OPSEL_SURVEY_TIME_PICK;
   std::vector<Planned> plans;
-  if (!is_pick_alone) plans = plan_all(context, problem, policy);
+  const auto record = context.records().store().find(survey.machine, survey.problem);
+  if (!is_pick_alone) {
+    plans = plan_all(context, problem, policy);
+    if (record && why_stale(context.device(), problem, *record).empty()) {
+      include_tuned_trees(context, problem, policy, *record, plans);
+    }
+  }
   try {
     Planned pick = choose(context, problem, policy);
     survey.pick = pick.choice.text();
@@ -112,10 +128,10 @@ Survey survey(Context& context, const dnn::Problem& given, const Policy& given_p
     }
     survey.entries.push_back({describe(planned), planned.refusal});
   }
-  if (options.action == OPSEL_SURVEY_LIST) {
-    add_cached_times(context, survey);
-  } else {
+  if (options.action != OPSEL_SURVEY_LIST) {
     run_candidates(context, problem, std::move(plans), options, survey);
+  } else if (record) {
+    add_cached_times(*record, survey);
   }
   return survey;
 }

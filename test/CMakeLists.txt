@@ -16,6 +16,18 @@ endfunction()
 
 opsel_add_test(conformance conformance/conformance_test.cpp conformance/generators.cpp ops/*.cpp)
 opsel_add_test(cache algo_cache/*_test.cpp)
+target_compile_definitions(opsel_cache_test PRIVATE OPSEL_TEST_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
+opsel_add_test(runtime src/*.cpp)
+opsel_add_test(deployment deployment/*.cpp)
+target_link_libraries(opsel_deployment_test PRIVATE opsel)
+
+if(OPSEL_BUILD_CLI)
+  add_subdirectory(cli)
+endif()
+add_subdirectory(stress)
+if(OPSEL_SANITIZERS MATCHES "fuzzer")
+  add_subdirectory(fuzz)
+endif()
 
 # oneDNN's instruction set can be limited only once in a process.
 if(OPSEL_WITH_ONEDNN AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
-#include <ctime>
+#include <array>
+#include <chrono>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <optional>
@@ -115,14 +116,14 @@ class Retention {
     if (settings_.other_machines && machine_ != record.report.machine) return false;
     if (!problems_.empty() && !problems_.contains(record.report.problem)) return false;
     return settings_.older_than == 0 ||
-           std::difftime(now_, record.tuned_at) <= settings_.older_than;
+           now_.count() - static_cast<double>(record.tuned_at) <= settings_.older_than;
   }
 
  private:
   const Settings& settings_;
   std::string machine_;
   std::set<std::string, std::less<>> problems_;
-  std::time_t now_ = std::time(nullptr);
+  std::chrono::duration<double> now_ = std::chrono::system_clock::now().time_since_epoch();
 };
 
 }  // namespace

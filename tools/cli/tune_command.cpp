@@ -32,6 +32,8 @@ struct Job {
   const char* status() const {
     if (!error.empty()) return "failed";
     if (!report) return "skipped";
+    // A problem with no output element needs no record.
+    if ((*report)->source == OPSEL_FROM_HEURISTIC) return "untuned";
     return was_measured() ? "tuned" : "cached";
   }
 };
@@ -120,6 +122,7 @@ class Tuner {
       const Progress progress(i, jobs_.size(), job.entry->problem.key());
       run_job(job, job.weight / std::max(weight_left, job.weight));
       weight_left -= job.weight;
+      if (job.was_measured()) spent_ += job.tuning_seconds;
       check_cache(*job.context);  // Measuring on would be wasted if nothing can be saved.
     }
     // Each result is safe already. This folds the journal of a large cache into it.
@@ -138,7 +141,7 @@ class Tuner {
  private:
   // `share` is the part of the remaining budget that it deserves.
   void run_job(Job& job, double share) const {
-    const double left = settings_.budget - stopwatch_.seconds();
+    const double left = settings_.budget - spent_;
     const bool may_measure = settings_.budget == 0 || left > 0;
     Policy policy = policy_of(settings_);
     policy.strategy = may_measure ? OPSEL_STRATEGY_PROFILE : OPSEL_STRATEGY_CACHED;
@@ -217,6 +220,7 @@ class Tuner {
   const Settings& settings_;
   std::vector<Job> jobs_;
   Stopwatch stopwatch_;
+  double spent_ = 0;  // On measuring alone, so that every run gets somewhere.
 };
 
 }  // namespace
