@@ -1,11 +1,14 @@
 #include "dnn/cpu/cpu_device.h"
 #include "dnn/cpu/matmul/algorithms.h"
 #include "dnn/cpu/pooling/algorithms.h"
-#include "dnn/ops/matmul/matmul.h"
-#include "dnn/ops/pooling/pooling.h"
+#include "dnn/cpu/reduce/algorithms.h"
+#include "dnn/cpu/scan/algorithms.h"
 #include "dnn/ops/matmul/grouped.h"
 #include "dnn/ops/matmul/matmul.h"
 #include "dnn/ops/matmul/segment.h"
+#include "dnn/ops/pooling/pooling.h"
+#include "dnn/ops/reduce/reduce.h"
+#include "dnn/ops/scan/scan.h"
 
 namespace opsel::dnn::cpu {
 
@@ -22,6 +25,17 @@ const Registry& registry() {
       {&segment_matmul_operator(), segment_matmul_algorithms()},
       {&segment_matmul_weight_grad_operator(), segment_matmul_algorithms()},
       {&grouped_matmul_operator(), grouped_matmul_algorithms()},
+      {&scan_operator(Fold::kSum), scan_algorithms()},
+      {&scan_operator(Fold::kProduct), scan_algorithms()},
+      {&scan_operator(Fold::kLogSumExp), scan_algorithms()},
+      {&scan_operator(Fold::kMax), scan_algorithms()},
+      {&scan_operator(Fold::kMin), scan_algorithms()},
+      {&reduce_operator(Fold::kSum), reduce_algorithms()},
+      {&mean_operator(), reduce_algorithms()},
+      {&reduce_operator(Fold::kProduct), reduce_algorithms()},
+      {&reduce_operator(Fold::kLogSumExp), reduce_algorithms()},
+      {&reduce_operator(Fold::kMax), reduce_algorithms()},
+      {&reduce_operator(Fold::kMin), reduce_algorithms()},
   });
   return table;
 }

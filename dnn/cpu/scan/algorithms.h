@@ -1,0 +1,11 @@
+#pragma once
+
+#include <vector>
+
+#include "dnn/core/algorithm.h"
+
+namespace opsel::dnn::cpu {
+
+std::vector<const Algorithm*> scan_algorithms();
+
+}  // namespace opsel::dnn::cpu
