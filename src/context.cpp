@@ -91,7 +91,7 @@ Context::Context(const opsel_context_options& options, std::unique_ptr<dnn::Devi
       records_(path_setting(options.cache, "OPSEL_CACHE"),
                path_setting(options.base_cache, "OPSEL_BASE_CACHE"), log_) {
   if (const std::string path = path_setting(options.record, "OPSEL_RECORD"); !path.empty()) {
-    recorder_ = std::make_unique<Recorder>(path, log_);
+    recorder_ = std::make_unique<Recorder>(path, *device_, log_);
   }
 }
 

@@ -195,7 +195,7 @@ void Executable::execute(std::span<const opsel_argument> arguments, void* worksp
   check_overlaps(spans.first(touched), data);
   problem_.op->check_data(problem_, data);
 
-  if (tally_) tally_->count();
+  if (tally_) tally_->count(problem_, data);
   const std::size_t padding = needed == 0 ? 0 : -address_of(workspace) % dnn::kWorkspaceAlignment;
   planned_.plan->exec(
       {data, static_cast<std::byte*>(workspace) + padding, context_.executor(), stream});

@@ -7,7 +7,29 @@
 #include <set>
 #include <utility>
 
+#include "src/staleness.h"
+
 namespace opsel::runtime {
+namespace {
+
+// With the values that decide its speed, so that it is tuned on what it really met.
+std::string with_samples(dnn::Problem problem, dnn::Data data) {
+  constexpr std::int64_t kMostValues = 1 << 15;  // Keeps the line within a workload's limit.
+  for (int i = 0; i < problem.size(); ++i) {
+    dnn::Operand& operand = problem.operands[i];
+    const dnn::Layout& layout = operand.layout;
+    operand.sample.clear();
+    if (!problem.role_of(i).is(dnn::Role::kSampled) || !problem.op->reads(problem, i) ||
+        layout.elements() > kMostValues)
+      continue;
+    for (std::int64_t at = 0; at < layout.elements(); ++at) {
+      operand.sample.push_back(dnn::load_integer(layout.dtype, data[i], layout.offset_of(at)));
+    }
+  }
+  return problem.text(/*with_samples=*/true);
+}
+
+}  // namespace
 
 // The recorders of this process, which must hear of its exit and its forks.
 class Recorder::Everyone {
@@ -56,7 +78,8 @@ class Recorder::Everyone {
   std::set<Recorder*> recorders_;
 };
 
-Recorder::Recorder(const std::string& path, const Log& log) : log_(log), file_(path) {
+Recorder::Recorder(const std::string& path, const dnn::Device& device, const Log& log)
+    : log_(log), is_data_readable_(kind_of(device) == "cpu"), file_(path) {
   Everyone::add(this);
 }
 
@@ -76,22 +99,25 @@ void Recorder::attempt(Action action) {
   }
 }
 
-std::string Recorder::take_line(Tally& tally) {
+std::string Recorder::take_line(std::string_view problem, Tally& tally) {
   const std::uint64_t calls = tally.calls_;
   const std::uint64_t unwritten = calls - std::exchange(tally.written_, calls);
-  return unwritten == 0 ? "" : WorkloadFile::line(tally.problem_, unwritten);
+  return unwritten == 0 ? "" : WorkloadFile::line(problem, unwritten);
 }
 
-void Recorder::write(Tally& tally) {
+void Recorder::write(Tally& tally, const dnn::Problem& problem, dnn::Data data) {
   const std::scoped_lock lock(mutex_);
-  attempt([&] { file_.append(take_line(tally)); });
+  attempt([&] {
+    file_.append(
+        take_line(is_data_readable_ ? with_samples(problem, data) : problem.text(), tally));
+  });
 }
 
 std::shared_ptr<Recorder::Tally> Recorder::tally_for(const std::string& problem) {
   const std::scoped_lock lock(mutex_);
   if (tallies_.size() >= capacity_) forget_unused();
   std::shared_ptr<Tally>& tally = tallies_[problem];
-  if (!tally) tally = std::make_shared<Tally>(*this, problem);
+  if (!tally) tally = std::make_shared<Tally>(*this);
   return tally;
 }
 
@@ -101,7 +127,7 @@ void Recorder::forget_unused() {
   std::string lines;
   std::erase_if(tallies_, [&](const auto& entry) {
     if (entry.second.use_count() > 1) return false;
-    lines += take_line(*entry.second);
+    lines += take_line(entry.first, *entry.second);
     return true;
   });
   attempt([&] { file_.append(lines); });
@@ -112,7 +138,7 @@ void Recorder::flush() {
   const std::scoped_lock lock(mutex_);
   if (trouble_) std::rethrow_exception(trouble_);
   std::string lines;
-  for (const auto& [problem, tally] : tallies_) lines += take_line(*tally);
+  for (const auto& [problem, tally] : tallies_) lines += take_line(problem, *tally);
   file_.append(lines);
   file_.merge_lines();
 }

@@ -10,6 +10,7 @@
 #include <string>
 #include <unordered_map>
 
+#include "dnn/core/device.h"
 #include "src/log.h"
 #include "src/workload_file.h"
 
@@ -23,24 +24,24 @@ class Recorder {
   // The calls of one problem, shared by its plans.
   class Tally {
    public:
-    Tally(Recorder& recorder, std::string problem)
-        : recorder_(recorder), problem_(std::move(problem)) {}
+    explicit Tally(Recorder& recorder) : recorder_(recorder) {}
 
-    void count() {
+    // For a call whose data has been checked.
+    void count(const dnn::Problem& problem, dnn::Data data) {
       const std::uint64_t calls = calls_.fetch_add(1, std::memory_order_relaxed) + 1;
-      if (std::has_single_bit(calls)) recorder_.write(*this);
+      if (std::has_single_bit(calls)) recorder_.write(*this, problem, data);
     }
 
    private:
     friend class Recorder;
     Recorder& recorder_;
-    std::string problem_;
+
     std::atomic<std::uint64_t> calls_ = 0;
     std::uint64_t written_ = 0;
   };
 
   // `log` must outlive it, and it must outlive its tallies' use.
-  Recorder(const std::string& path, const Log& log);
+  Recorder(const std::string& path, const dnn::Device& device, const Log& log);
   Recorder(const Recorder&) = delete;
   ~Recorder();
 
@@ -52,14 +53,15 @@ class Recorder {
   class Everyone;
 
   // Trouble with the file ends the recording, but never fails the call that met it.
-  void write(Tally& tally);
+  void write(Tally& tally, const dnn::Problem& problem, dnn::Data data);
   template <class Action>
   void attempt(Action action);
-  static std::string take_line(Tally& tally);
+  static std::string take_line(std::string_view problem, Tally& tally);
   void forget_unused();
   void flush_quietly() noexcept;
 
   const Log& log_;
+  bool is_data_readable_;  // It is not on another device.
   std::mutex mutex_;
   WorkloadFile file_;
   std::unordered_map<std::string, std::shared_ptr<Tally>> tallies_;

@@ -32,16 +32,27 @@ Line parse(std::string_view line) {
   return end == line.end() && count > 0 ? Line{line.substr(0, start), count} : Line{line};
 }
 
+std::string without_samples(std::string_view problem) {
+  std::string plain;
+  for (const std::string_view word : dnn::split(problem, ' ')) {
+    plain += dnn::concat(word.substr(0, word.find(":v")), " ");
+  }
+  return plain;
+}
+
+// The latest sample is kept, since an engine's first calls are often only a warm-up.
 std::string merged(std::string_view text) {
   if (text.ends_with('\n')) text.remove_suffix(1);
   std::vector<Line> lines;
-  std::unordered_map<std::string_view, std::size_t> positions;
+  std::unordered_map<std::string, std::size_t> positions;
   for (const std::string_view piece : dnn::split(text, '\n')) {
     const Line line = parse(piece);
-    const std::size_t position = line.count == 0
-                                     ? lines.size()
-                                     : positions.try_emplace(line.text, lines.size()).first->second;
+    const std::size_t position =
+        line.count == 0
+            ? lines.size()
+            : positions.try_emplace(without_samples(line.text), lines.size()).first->second;
     if (position == lines.size()) lines.push_back({line.text});
+    if (line.text.find(":v") != std::string::npos) lines[position].text = line.text;
     lines[position].count += line.count;
   }
   std::string result;

@@ -23,6 +23,7 @@ struct Role {
     kRepeated = 4,
     kPackable = 8,  // May be constant. The mark means nothing on other roles, and is dropped.
     kInPlace = 16,  // An input that may be the output itself, element for element.
+    kSampled = 32,  // Integers that decide the speed, such as offsets. A recording keeps some.
   };
 
   std::string_view name;

@@ -75,6 +75,21 @@ TEST_F(Deployment, AnEngineHasOnlyHitsAfterItsRecordingIsTuned) {
   EXPECT_THAT(counters(engine), testing::FieldsAre(2, 0, 0, 0, 0));
 }
 
+TEST_F(Deployment, ARecordingKeepsRecentOffsetsToTuneWith) {
+  const Context engine = open("", folder / "ran.txt");
+  const Plan plan = engine.plan("segment_matmul x=f32:5x2 ptr=i32:3 w=f32:2x2x2");
+  const std::vector<float> ones(10, 1);
+  std::vector<float> out(10);
+  std::vector<std::byte> workspace;
+  for (const int split : {0, 4, 1}) {
+    const std::array offsets = {0, split, 5};
+    plan.execute({ones.data(), offsets.data(), ones.data(), out.data()}, workspace);
+  }
+  flush_record(engine);
+  EXPECT_EQ(contents_of(folder / "ran.txt"),
+            "segment_matmul x=f32:5x2 ptr=i32:3:v0,4,5 w=f32:2x2x2 count=3\n");
+}
+
 TEST_F(Deployment, ACacheTravelsAsUnalignedBytes) {
   const Context tuner = open("");
   tune(tuner, kProblem);

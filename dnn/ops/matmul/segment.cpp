@@ -111,7 +111,7 @@ class SegmentMatmul final : public Segmented {
   SegmentMatmul()
       : Segmented({"segment_matmul",
                    {{"x"},
-                    {"ptr"},
+                    {"ptr", Role::kSampled},
                     {"w", Role::kPackable},
                     {"bias", Role::kOptional},
                     {"out", Role::kOutput}},
@@ -160,8 +160,8 @@ class SegmentMatmul final : public Segmented {
 class SegmentMatmulWeightGrad final : public Segmented {
  public:
   SegmentMatmulWeightGrad()
-      : Segmented(
-            {"segment_matmul_weight_grad", {{"x"}, {"ptr"}, {"grad"}, {"out", Role::kOutput}}}) {}
+      : Segmented({"segment_matmul_weight_grad",
+                   {{"x"}, {"ptr", Role::kSampled}, {"grad"}, {"out", Role::kOutput}}}) {}
 
   std::vector<Operand> infer(Description& inputs) const override {
     const std::int64_t segments = check_x_and_ptr(inputs);
