@@ -29,7 +29,6 @@ void check_options(const opsel_survey_options& options) {
   }
 }
 
-
 void include(std::vector<Planned>& plans, Planned planned) {
   const std::string text = planned.choice.text();
   if (std::ranges::none_of(plans, [&](const Planned& p) { return p.choice.text() == text; })) {

@@ -17,7 +17,8 @@ void follow(cache::Record record) {
   runtime::why_stale(context.device(), record);
   // One fixed key, so that the store does not grow.
   const dnn::Problem problem =
-      dnn::parse_problem("matmul a=bf16:8x64 b=bf16:64x64:const", context.device().registry()).canonical();
+      dnn::parse_problem("matmul a=bf16:8x64 b=bf16:64x64:const", context.device().registry())
+          .canonical();
   record.problem = problem.text();
   context.records().store().put(std::move(record));
   try {

@@ -14,8 +14,9 @@ namespace {
 constexpr int kShapes = 100'000;
 
 opsel::Problem linear(std::int64_t rows, std::int64_t columns) {
-  return {"matmul",
-          {{"a", OPSEL_F32, {rows, 256}}, opsel::Tensor("b", OPSEL_F32, {256, columns}).constant()}};
+  return {
+      "matmul",
+      {{"a", OPSEL_F32, {rows, 256}}, opsel::Tensor("b", OPSEL_F32, {256, columns}).constant()}};
 }
 
 double peak_mebibytes() {
@@ -45,7 +46,8 @@ bool plan_every_shape(const char* label, const opsel::Context& context) {
   const opsel::Counters counters = opsel::counters(context);
   const double growth = peak_mebibytes() - early_peak;
   std::printf("%-8s %9.2f %9" PRIu64 " %9" PRIu64 " %9" PRIu64 " %11.1f\n", label,
-              planning.count() / kShapes, counters.borrowed, counters.misses, counters.profiled, growth);
+              planning.count() / kShapes, counters.borrowed, counters.misses, counters.profiled,
+              growth);
   return counters.profiled == 0 && growth < 16;
 }
 
