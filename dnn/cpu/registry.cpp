@@ -15,10 +15,10 @@ namespace opsel::dnn::cpu {
 const Registry& registry() {
   static const Registry table({
       {&matmul_operator(), matmul_algorithms()},
-      {&max_pool_operator(), max_pool_algorithms()},
-      {&avg_pool_operator(), avg_pool_algorithms()},
-      {&adaptive_max_pool_operator(), max_pool_algorithms()},
-      {&adaptive_avg_pool_operator(), avg_pool_algorithms()},
+      {&max_pool_operator(), pooling_algorithms()},
+      {&avg_pool_operator(), pooling_algorithms()},
+      {&adaptive_max_pool_operator(), adaptive_pooling_algorithms()},
+      {&adaptive_avg_pool_operator(), adaptive_pooling_algorithms()},
       {&max_pool_backward_operator(), max_pool_backward_algorithms()},
       {&avg_pool_backward_operator(), avg_pool_backward_algorithms()},
       {&adaptive_avg_pool_backward_operator(), avg_pool_backward_algorithms()},

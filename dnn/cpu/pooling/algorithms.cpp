@@ -1,24 +1,31 @@
 #include "dnn/cpu/pooling/algorithms.h"
 
 #include "dnn/adapters/adapters.h"
+#include "dnn/cpu/pooling/pass.h"
 #include "dnn/cpu/reference.h"
 
 namespace opsel::dnn::cpu {
 
-std::vector<const Algorithm*> max_pool_algorithms() {
-  return {&bf16_via_f32(), &f16_via_f32(), &dense_copy(), &reference()};
+using namespace pooling;
+
+std::vector<const Algorithm*> pooling_algorithms() {
+  return {&whole_planes(), &separable(), &rows(),         &channels(),    &transposed(),
+          &dense_copy(),   &portable(),  &bf16_via_f32(), &f16_via_f32(), &reference()};
 }
 
-std::vector<const Algorithm*> avg_pool_algorithms() {
-  return {&bf16_via_f32(), &f16_via_f32(), &dense_copy(), &reference()};
+std::vector<const Algorithm*> adaptive_pooling_algorithms() {
+  std::vector<const Algorithm*> algorithms = pooling_algorithms();
+  std::erase(algorithms, &separable());  // Even adaptive windows never overlap.
+  return algorithms;
 }
 
 std::vector<const Algorithm*> max_pool_backward_algorithms() {
-  return {&bf16_via_f32(), &f16_via_f32(), &dense_copy(), &reference()};
+  return {&scatter(), &dense_copy(), &bf16_via_f32(), &f16_via_f32(), &reference()};
 }
 
 std::vector<const Algorithm*> avg_pool_backward_algorithms() {
-  return {&bf16_via_f32(), &f16_via_f32(), &dense_copy(), &reference()};
+  return {&channels(),     &transposed(),  &dense_copy(), &portable(),
+          &bf16_via_f32(), &f16_via_f32(), &reference()};
 }
 
 }  // namespace opsel::dnn::cpu

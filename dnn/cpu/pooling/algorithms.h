@@ -6,8 +6,8 @@
 
 namespace opsel::dnn::cpu {
 
-std::vector<const Algorithm*> max_pool_algorithms();
-std::vector<const Algorithm*> avg_pool_algorithms();
+std::vector<const Algorithm*> pooling_algorithms();
+std::vector<const Algorithm*> adaptive_pooling_algorithms();
 std::vector<const Algorithm*> max_pool_backward_algorithms();
 std::vector<const Algorithm*> avg_pool_backward_algorithms();
 

@@ -147,10 +147,13 @@ class PoolingOperator : public Operator {
     return count;
   }
 
-  // Kernels want neighbours along the row or across the channels.
+  // Kernels want neighbours across the channels of all operands, or else along their rows.
   bool is_awkward(const Problem& problem, int operand) const override {
-    const Layout& layout = problem.operands[operand].layout;
-    return layout.strides[-1] != 1 && layout.strides[1] != 1;
+    const auto has_neighbouring_channels = [](const Operand& each) {
+      return each.layout.strides[1] == 1;
+    };
+    return problem.operands[operand].layout.strides[-1] != 1 &&
+           !std::ranges::all_of(problem.operands, has_neighbouring_channels);
   }
 
   std::int64_t reference_units(const Problem& problem) const override {

@@ -1,0 +1,144 @@
+// Vectors across the channels. Each result is made in registers from its window's taps, so any
+// window will do. A backward average is the same work, with a weight for each tap.
+#include <algorithm>
+#include <array>
+#include <memory>
+
+#include "dnn/cpu/pooling/pass.h"
+#include "dnn/cpu/pooling/runs.h"
+
+namespace opsel::dnn::cpu::pooling {
+namespace {
+
+// The longest list of taps that a result needs.
+std::int64_t longest_list(const Pooling& pooling) {
+  if (!pooling.is_backward) return most_taps(pooling.window);
+  std::int64_t windows = 1;
+  for (const Axis& axis : {pooling.window.depth, pooling.window.height, pooling.window.width}) {
+    const std::int64_t across =
+        axis.is_uneven ? ceil_div(axis.output, axis.input) + 1 : ceil_div(axis.kernel, axis.stride);
+    windows *= std::min(across, axis.output);
+  }
+  return windows;
+}
+
+class ChannelsPass final : public Pass {
+ public:
+  ChannelsPass(const Pooling& pooling, const Tuning& tuning)
+      : pooling_(pooling),
+        source_(pooling.is_backward ? pooling.pooled : pooling.image),
+        target_(pooling.is_backward ? pooling.image : pooling.pooled),
+        axes_{Runs(pooling.window.depth), Runs(pooling.window.height), Runs(pooling.window.width)},
+        fold_(kernels_for(pooling, tuning.isa, longest_list(pooling)).fold) {
+    const Window& window = pooling.window;
+    const auto side = pooling.is_backward ? &Axis::input : &Axis::output;
+    const std::int64_t results = pooling.is_backward ? window.inputs() : window.outputs();
+    const std::int64_t bytes_each =
+        ceil_div(window.inputs() + window.outputs(), results) * size_of(pooling.dtype);
+    tiles_ =
+        Tiles::of_at_most(tuning.budget(pooling.planes() * results, bytes_each),
+                          {pooling.batch, window.depth.*side, window.height.*side,
+                           window.width.*side, pooling.channels},
+                          {pooling.channels < kGroup * fold_.lanes && results == 1 ? kGroup : 1, 1,
+                           kGroup, kGroup, kGroup * fold_.lanes});
+    reserve(longest_list(pooling) * std::int64_t{sizeof(Tap)});
+  }
+
+  void run(const Pointers& data, Range numbers, std::byte* scratch) const override {
+    Cursor cursor = {sweep_of(pooling_, data), reinterpret_cast<Tap*>(scratch)};
+    tiles_.for_each(numbers, [&](const Tiles::Tile& tile) {
+      const auto& [images, layers, rows, columns, channels] = tile;
+      cursor.sweep.lanes.count = channels.size();
+      for (std::int64_t layer = layers.begin; layer < layers.end; ++layer) {
+        for_each_run(0, {layer, layer + 1}, [&](const Run& z) {
+          for_each_run(1, rows, [&](const Run& y) {
+            for_each_run(2, columns,
+                         [&](const Run& x) { pool(cursor, images, channels.begin, z, y, x); });
+          });
+        });
+      }
+    });
+  }
+
+ private:
+  struct Cursor {
+    Sweep sweep;
+    Tap* room;
+    std::array<std::int64_t, 3> listed = {};  // The shape of the window whose taps are in `room`.
+  };
+
+  template <class Visit>
+  void for_each_run(int axis, Range results, Visit visit) const {
+    if (pooling_.is_backward) return axes_[axis].backward(results, visit);
+    axes_[axis].forward(results, visit);
+  }
+
+  [[gnu::noinline]] void pool(Cursor& cursor, Range images, std::int64_t channel, const Run& z,
+                              const Run& y, const Run& x) const {
+    Sweep& sweep = cursor.sweep;
+    if (pooling_.is_backward) {
+      sweep.taps = list_shares(pooling_, {z.taps, y.taps, x.taps}, cursor.room);
+    } else {
+      if (const std::array shape = {z.taps.count, y.taps.count, x.taps.count};
+          shape != cursor.listed) {
+        cursor.listed = shape;
+        sweep.taps = list_taps(pooling_, shape, sweep.weight, cursor.room);
+      }
+      sweep.divisor =
+          sweep.weight.f64 * static_cast<double>(z.taps.divisor * y.taps.divisor * x.taps.divisor);
+    }
+    const Window& window = pooling_.window;
+    sweep.start = {source_.plane(images.begin, channel) +
+                       source_.pixel(z.taps.first, y.taps.first, x.taps.first),
+                   target_.plane(images.begin, channel) + target_.pixel(z.first, y.first, x.first),
+                   window.index_of(z.taps.first, y.taps.first, x.taps.first)};
+    fold_(sweep,
+          {{{images.size(), {source_.batch, target_.batch}},
+            {y.count,
+             {y.source_step * source_.height, y.step * target_.height,
+              y.source_step * window.width.input}},
+            {x.count, {x.source_step * source_.width, x.step * target_.width, x.source_step}}}});
+  }
+
+  Pooling pooling_;
+  PoolStrides source_;
+  PoolStrides target_;
+  std::array<Runs, 3> axes_;
+  SweepKernel fold_;
+};
+
+class Channels final : public PassAlgorithm {
+ public:
+  Channels() : PassAlgorithm("channels", 1, {128, 32, 512}) {}
+
+  Availability accepts(const Pooling& pooling, Isa isa) const override {
+    const auto& [depth, height, width] = pooling.window;
+    if (!is_contiguous_along(pooling, &PoolStrides::channel)) {
+      return "the channels are not contiguous in every operand";
+    }
+    if (!kernels_for(pooling, isa, 1).fold) return "it has no kernel for this type";
+    if (longest_list(pooling) > 1 << 20) return "a window has more than 2^20 elements";
+    if (pooling.is_backward && std::max({depth.dilation, height.dilation, width.dilation}) > 1) {
+      return "it has no backward pass for dilated windows";
+    }
+    if (pooling.has_indices() &&
+        pooling.window.index_of(most_covered_by(depth, 1) - 1, most_covered_by(height, 1) - 1,
+                                most_covered_by(width, 1)) > INT32_MAX) {
+      return "the indices in a window are more than 2^31 apart";
+    }
+    return kAvailable;
+  }
+
+  PassPtr make(const Pooling& pooling, const Tuning& tuning) const override {
+    return std::make_unique<ChannelsPass>(pooling, tuning);
+  }
+};
+
+}  // namespace
+
+const PassAlgorithm& channels() {
+  static const Channels algorithm;
+  return algorithm;
+}
+
+}  // namespace opsel::dnn::cpu::pooling

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+
+#include "dnn/core/device.h"
+#include "dnn/cpu/pooling/sweep.h"
+
+namespace opsel::dnn::cpu::pooling {
+
+enum class Reduction : std::uint8_t {
+  kMaximum,
+  kIndexedMaximum,
+  kSum,
+  kLongSum,  // Carried in f64.
+};
+
+// The vector kernels of one reduction and type. Those that it lacks are null.
+//
+// Pooling one axis at a time leaves partial results in between, as carriers: sums, or integers
+// that are ordered as the elements are and may hold their positions too.
+struct Kernels {
+  SweepKernel fold;          // Elements to results, over a list of taps.
+  SweepKernel whole_planes;  // Elements to one result for each of `grouped`, over all of `lanes`.
+
+  SweepKernel fold_in;    // Elements to carriers, over a list of taps.
+  SweepKernel slide_in;   // Elements to carriers, with windows one step of `grouped` apart.
+  SweepKernel slide_out;  // Carriers to results, likewise.
+  SweepKernel along_out;  // Carriers to results, with windows along the lanes.
+  // Fills whole vectors with the carrier that stands for padding.
+  void (*clear)(void* carriers, std::int64_t count) = nullptr;
+  std::int64_t carrier_bytes = 0;
+  // How many positions a carrier can tell apart.
+  std::int64_t positions = INT64_MAX;
+};
+
+Kernels kernels_for(Isa isa, Reduction reduction, DType dtype);
+
+}  // namespace opsel::dnn::cpu::pooling

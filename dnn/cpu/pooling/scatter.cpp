@@ -1,0 +1,227 @@
+// Max pooling's backward pass. An index may point anywhere in its plane, so a tile is whole planes:
+// they are summed in the cache, in the order of their gradients, and converted once.
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <memory>
+
+#include "dnn/cpu/copy_kernel.h"
+#include "dnn/cpu/pooling/pass.h"
+
+namespace opsel::dnn::cpu::pooling {
+namespace {
+
+// Some pixels of some planes.
+template <class T>
+struct Matrix {
+  T* data;
+  std::int64_t pixel;
+  std::int64_t plane;
+};
+
+struct Additions {
+  Matrix<const std::byte> gradients;  // Strides count elements.
+  Matrix<const std::int64_t> indices;
+  Matrix<std::byte> sums;
+  std::int64_t pixels;
+  std::int64_t planes;
+};
+
+template <class T>
+void add_by_planes(const Additions& given) {
+  const auto [gradients, indices, sums, pixels, planes] = given;
+  for (std::int64_t c = 0; c < planes; ++c) {
+    const T* from = reinterpret_cast<const T*>(gradients.data) + c * gradients.plane;
+    const std::int64_t* index = indices.data + c * indices.plane;
+    T* to = reinterpret_cast<T*>(sums.data) + c * sums.plane;
+#pragma GCC unroll 4
+    for (std::int64_t i = 0; i < pixels; ++i)
+      to[index[i * indices.pixel]] += from[i * gradients.pixel];
+  }
+}
+
+template <class T>
+void add_by_pixels(const Additions& given) {
+  const auto [gradients, indices, sums, pixels, planes] = given;
+  T* to = reinterpret_cast<T*>(sums.data);
+  for (std::int64_t i = 0; i < pixels; ++i) {
+    const T* from = reinterpret_cast<const T*>(gradients.data) + i * gradients.pixel;
+    const std::int64_t* index = indices.data + i * indices.pixel;
+#pragma GCC unroll 4
+    for (std::int64_t c = 0; c < planes; ++c) {
+      to[index[c * indices.plane] * sums.pixel + c] += from[c * gradients.plane];
+    }
+  }
+}
+
+// Calls visit(z, y, x, count) for stretches of a plane whose elements are evenly spaced.
+template <class Visit>
+void for_each_stretch(const Window& window, std::int64_t Axis::* side, bool is_flat,
+                      std::int64_t longest, Visit visit) {
+  const std::int64_t layers = window.depth.*side;
+  const std::int64_t rows = window.height.*side;
+  const std::int64_t length = window.width.*side * (is_flat ? layers * rows : 1);
+  for (std::int64_t z = 0; z < (is_flat ? 1 : layers); ++z) {
+    for (std::int64_t y = 0; y < (is_flat ? 1 : rows); ++y) {
+      for (std::int64_t x = 0; x < length; x += longest) {
+        visit(z, y, x, std::min(longest, length - x));
+      }
+    }
+  }
+}
+
+class ScatterPass final : public Pass {
+ public:
+  ScatterPass(const Pooling& pooling, const Tuning& tuning)
+      : by_pixels_(std::abs(pooling.image.channel) < std::abs(pooling.image.width) &&
+                   pooling.channels > 1),
+        pooling_(by_pixels_ ? pooling : with_merged_planes(pooling)),
+        summed_(is_half(pooling.dtype) ? DType::kF32 : pooling.dtype),
+        widen_(copy_kernel(tuning.isa, pooling.dtype, summed_)),
+        narrow_(copy_kernel(tuning.isa, summed_, pooling.dtype)) {
+    const Window& window = pooling.window;
+    const bool is_f32 = summed_ == DType::kF32;
+    add_ = by_pixels_ ? (is_f32 ? add_by_pixels<float> : add_by_pixels<double>)
+                      : (is_f32 ? add_by_planes<float> : add_by_planes<double>);
+    has_flat_gradients_ = has_flat_planes(window, pooling.pooled, &Axis::output) &&
+                          has_flat_planes(window, pooling.indices, &Axis::output);
+    has_flat_output_ = has_flat_planes(window, pooling.image, &Axis::input);
+
+    const std::int64_t plane_bytes = window.inputs() * size_of(summed_);
+    const std::int64_t planes =
+        by_pixels_ ? Tiles::fit(pooling_.channels,
+                                std::min(ceil_div(pooling.planes(), tuning.threads),
+                                         tuning.tile_bytes * kPixelsFactor / plane_bytes),
+                                kCacheLine / size_of(pooling.dtype))
+                   : Tiles::fit(pooling_.channels, tuning.budget(pooling.planes(), plane_bytes));
+    tiles_ = {{pooling_.batch, pooling_.channels, 1, 1, 1}, {1, planes, 1, 1, 1}};
+    stretch_ = std::min(window.outputs(), ceil_div(kStretchElements, planes));
+    sums_in_place_ = summed_ == pooling.dtype && has_flat_output_ &&
+                     (by_pixels_ ? pooling.image.channel : pooling.image.width) == 1;
+    if (!sums_in_place_) sums_ = reserve(planes * plane_bytes);
+    if (is_half(pooling.dtype)) widened_ = reserve(planes * stretch_ * size_of(summed_));
+  }
+
+  void run(const Pointers& data, Range numbers, std::byte* scratch) const override {
+    const PoolStrides& image = pooling_.image;
+    const std::int64_t inputs = pooling_.window.inputs();
+    tiles_.for_each(numbers, [&](const Tiles::Tile& tile) {
+      const std::int64_t planes = tile[1].size();
+      const Matrix<std::byte> out = {
+          data.image + image.plane(tile[0].begin, tile[1].begin) * size_of(pooling_.dtype),
+          image.width, image.channel};
+      const Matrix<std::byte> sums = sums_in_place_ ? out : dense(scratch + sums_, inputs, planes);
+      clear(sums, planes);
+      add_gradients(data, tile[0].begin, tile[1], sums, scratch);
+      if (sums_in_place_) return;
+      for_each_stretch(pooling_.window, &Axis::input, has_flat_output_, inputs,
+                       [&](std::int64_t z, std::int64_t y, std::int64_t x, std::int64_t count) {
+                         const std::int64_t index = pooling_.window.index_of(z, y, x);
+                         copy(narrow_, moved(sums, index * sums.pixel, summed_), summed_,
+                              moved(out, image.pixel(z, y, x), pooling_.dtype), pooling_.dtype,
+                              count, planes);
+                       });
+    });
+  }
+
+ private:
+  static constexpr std::int64_t kCacheLine = 64;
+  static constexpr std::int64_t kStretchElements = 2048;
+  // With channels last, narrow tiles read memory in short pieces, so they may fill a larger cache.
+  static constexpr std::int64_t kPixelsFactor = 32;
+
+  static Matrix<std::byte> moved(Matrix<std::byte> matrix, std::int64_t offset, DType dtype) {
+    matrix.data += offset * size_of(dtype);
+    return matrix;
+  }
+
+  Matrix<std::byte> dense(std::byte* data, std::int64_t pixels, std::int64_t planes) const {
+    return {data, by_pixels_ ? planes : 1, by_pixels_ ? 1 : pixels};
+  }
+
+  void copy(CopyKernel kernel, Matrix<std::byte> from, DType from_type, Matrix<std::byte> to,
+            DType to_type, std::int64_t pixels, std::int64_t planes) const {
+    if (by_pixels_) {
+      std::swap(from.pixel, from.plane);
+      std::swap(to.pixel, to.plane);
+      std::swap(pixels, planes);
+    }
+    if (from.plane == pixels * from.pixel && to.plane == pixels * to.pixel) {
+      pixels *= std::exchange(planes, 1);
+    }
+    kernel({from.data, from.plane * size_of(from_type), from.pixel * size_of(from_type), to.data,
+            to.plane * size_of(to_type), to.pixel * size_of(to_type), planes, pixels});
+  }
+
+  void clear(const Matrix<std::byte>& sums, std::int64_t planes) const {
+    const std::int64_t inputs = pooling_.window.inputs();
+    std::int64_t pieces = by_pixels_ ? inputs : planes;
+    std::int64_t length = by_pixels_ ? planes : inputs;
+    const std::int64_t apart = by_pixels_ ? sums.pixel : sums.plane;
+    if (apart == length) length *= std::exchange(pieces, 1);
+    for (std::int64_t i = 0; i < pieces; ++i) {
+      std::memset(sums.data + i * apart * size_of(summed_), 0, length * size_of(summed_));
+    }
+  }
+
+  void add_gradients(const Pointers& data, std::int64_t image, Range planes,
+                     const Matrix<std::byte>& sums, std::byte* scratch) const {
+    const PoolStrides& pooled = pooling_.pooled;
+    const PoolStrides& indices = pooling_.indices;
+    const DType dtype = pooling_.dtype;
+    for_each_stretch(
+        pooling_.window, &Axis::output, has_flat_gradients_, stretch_,
+        [&](std::int64_t z, std::int64_t y, std::int64_t x, std::int64_t count) {
+          Matrix<std::byte> gradients =
+              moved({data.pooled, pooled.width, pooled.channel},
+                    pooled.plane(image, planes.begin) + pooled.pixel(z, y, x), dtype);
+          if (is_half(dtype)) {
+            const Matrix<std::byte> wide = dense(scratch + widened_, count, planes.size());
+            copy(widen_, std::exchange(gradients, wide), dtype, wide, summed_, count,
+                 planes.size());
+          }
+          add_({{gradients.data, gradients.pixel, gradients.plane},
+                {data.indices + indices.plane(image, planes.begin) + indices.pixel(z, y, x),
+                 indices.width, indices.channel},
+                sums,
+                count,
+                planes.size()});
+        });
+  }
+
+  bool by_pixels_;  // Channels are innermost.
+  Pooling pooling_;
+  DType summed_;
+  CopyKernel widen_;
+  CopyKernel narrow_;
+  void (*add_)(const Additions&);
+  bool has_flat_gradients_;
+  bool has_flat_output_;
+  bool sums_in_place_;
+  std::int64_t stretch_;  // How many pixels of gradients are taken at a time.
+  // Offsets in the scratch memory.
+  std::int64_t sums_ = 0;
+  std::int64_t widened_ = 0;
+};
+
+class Scatter final : public PassAlgorithm {
+ public:
+  Scatter() : PassAlgorithm("scatter", 1, {16, 4, 64}) {}
+
+  Availability accepts(const Pooling& /*pooling*/, Isa /*isa*/) const override {
+    return kAvailable;
+  }
+
+  PassPtr make(const Pooling& pooling, const Tuning& tuning) const override {
+    return std::make_unique<ScatterPass>(pooling, tuning);
+  }
+};
+
+}  // namespace
+
+const PassAlgorithm& scatter() {
+  static const Scatter algorithm;
+  return algorithm;
+}
+
+}  // namespace opsel::dnn::cpu::pooling
