@@ -31,6 +31,7 @@ class Config {
   Config(std::initializer_list<Entry> entries) : entries_(entries) {}
   explicit Config(std::vector<Entry> entries) : entries_(std::move(entries)) {}
 
+  void add(std::string_view name, std::int64_t value) { entries_.emplace_back(name, value); }
   std::int64_t operator[](std::string_view name) const;
   // "rows=96,threads=2"
   std::string text() const;

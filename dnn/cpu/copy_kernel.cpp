@@ -141,6 +141,12 @@ CopyKernel select_copy(DType from, DType to) {
   if (from == DType::kF32 && is_half(to)) {
     return to == DType::kBF16 ? Copier<float, float, BF16>::run : Copier<float, float, F16>::run;
   }
+  if (from == DType::kU8 && to == DType::kI32) {
+    return Copier<std::int32_t, std::uint8_t, std::int32_t>::run;
+  }
+  if (from == DType::kI16 && to == DType::kI32) {
+    return Copier<std::int32_t, std::int16_t, std::int32_t>::run;
+  }
   fail(OPSEL_INTERNAL_ERROR, "no converter from ", from, " to ", to);
 }
 

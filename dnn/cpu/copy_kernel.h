@@ -21,8 +21,8 @@ struct MatrixCopy {
 
 using CopyKernel = void (*)(const MatrixCopy&);
 
-// The types are equal, or f32 and a half type. It is quick when the target's rows are contiguous,
-// and the source's rows or columns.
+// The types are equal, f32 and a half type, or u8 or i16 to i32. It is quick when the target's rows
+// are contiguous, and the source's rows or columns.
 CopyKernel copy_kernel(Isa isa, DType from, DType to);
 
 }  // namespace opsel::dnn::cpu

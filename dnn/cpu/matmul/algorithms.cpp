@@ -5,23 +5,32 @@
 
 namespace opsel::dnn::cpu {
 
+const Algorithm& dot_matmul();
+const Algorithm& packed_matmul();
 const Algorithm& onednn_matmul();
+const Algorithm& dot_segment_matmul();
+const Algorithm& packed_segment_matmul();
+const Algorithm& dot_grouped_matmul();
+const Algorithm& packed_grouped_matmul();
 
 std::vector<const Algorithm*> matmul_algorithms() {
   return {
+      &dot_matmul(),    &packed_matmul(),
 #if OPSEL_WITH_ONEDNN
       &onednn_matmul(),
 #endif
-      &bf16_via_f32(),  &f16_via_f32(), &dense_copy(), &reference(),
+      &dense_copy(),    &bf16_via_f32(),  &f16_via_f32(), &reference(),
   };
 }
 
 std::vector<const Algorithm*> segment_matmul_algorithms() {
-  return {&bf16_via_f32(), &f16_via_f32(), &dense_copy(), &reference()};
+  return {&dot_segment_matmul(), &packed_segment_matmul(), &dense_copy(),
+          &bf16_via_f32(),       &f16_via_f32(),           &reference()};
 }
 
 std::vector<const Algorithm*> grouped_matmul_algorithms() {
-  return {&bf16_via_f32(), &f16_via_f32(), &dense_copy(), &reference()};
+  return {&dot_grouped_matmul(), &packed_grouped_matmul(), &dense_copy(),
+          &bf16_via_f32(),       &f16_via_f32(),           &reference()};
 }
 
 }  // namespace opsel::dnn::cpu

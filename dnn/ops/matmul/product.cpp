@@ -86,6 +86,7 @@ std::vector<AttributeSpec> product_attributes() {
 
 void Product::set(Part part, int operand, const Layout& layout) {
   if (part == kA) depth = alpha == 0 ? 0 : layout.shape[-1];
+  if (part == kB) stored_depth = layout.shape[-2];
   if (part == kOut) {
     rows = layout.shape[-2];
     columns = layout.shape[-1];

@@ -50,6 +50,7 @@ struct Product {
   std::int64_t rows = 0;
   std::int64_t columns = 0;
   std::int64_t depth = 0;
+  std::int64_t stored_depth = 0;  // The rows of b, even where none is read.
   double alpha = 1;
   double beta = 1;
   Activation activation = Activation::kNone;

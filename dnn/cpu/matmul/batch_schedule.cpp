@@ -1,0 +1,116 @@
+// Matmul's schedule: runs of whole products, or cells of each where they are too few.
+#include <algorithm>
+#include <memory>
+#include <optional>
+
+#include "dnn/cpu/matmul/schedule.h"
+#include "dnn/ops/matmul/matmul.h"
+
+namespace opsel::dnn::cpu {
+namespace {
+
+using enum Product::Part;
+
+Work work_of(const Problem& problem, const BatchedProduct& product) {
+  return {product, problem.operands[kB].constant, product.batch.empty() ? 1 : product.batch[-1],
+          product.rows};
+}
+
+class BatchPlan final : public Plan {
+ public:
+  BatchPlan(const Problem& problem, const Method& method, const Config& config, Builder& builder)
+      : product_(problem),
+        multiplier_(method.make(work_of(problem, product_), config, builder.machine())),
+        origins_(product_),
+        sharing_(config, builder.machine(),
+                 static_cast<double>(product_.count()) * multiplier_->cost.of(product_)),
+        grid_(Grid::cut(product_, product_.count(), *multiplier_, sharing_)),
+        items_(product_.count() * grid_.cells()),
+        tasks_(std::min(items_, sharing_.tasks)),
+        scratch_(builder.reserve(multiplier_->scratch_bytes, sharing_.threads)),
+        weights_batch_(problem.layout(kB).slice(0, product_.batch.size())),
+        all_threads_(builder.machine().threads) {
+    // From here on the batch's strides count bytes, and follow the packed copy.
+    const PackedWeights* packed = multiplier_->packed_weights();
+    const Layout order =
+        Layout::dense(DType::kU8, weights_batch_.shape).broadcast_to(product_.batch);
+    for (int dim = 0; dim < product_.batch.size(); ++dim) {
+      Product::Offsets& strides = product_.batch_strides[dim];
+      strides = origins_.in_bytes(strides);
+      if (packed != nullptr) strides[kB] = order.strides[dim] * packed->matrix_bytes();
+    }
+  }
+
+  void exec(const Call& call) const override {
+    if (items_ == 1) {
+      Block block{{}, 0, product_.rows, 0, product_.columns, product_.depth};
+      origins_.locate(call, {}, block);
+      return multiplier_->multiply(block, call.at(scratch_));
+    }
+    parallel_for(call.executor, sharing_.threads, tasks_, [&](std::int64_t task, int lane) {
+      run(call, items_ * task / tasks_, items_ * (task + 1) / tasks_, call.at(scratch_, lane));
+    });
+  }
+
+  std::optional<Packing> packing(int /*operand*/) const override {
+    const PackedWeights* packed = multiplier_->packed_weights();
+    if (packed == nullptr) return std::nullopt;
+    return packed->packing(weights_batch_, all_threads_);
+  }
+
+ private:
+  void run(const Call& call, std::int64_t item, std::int64_t end, std::byte* scratch) const {
+    const Dims& batch = product_.batch;
+    Block block{{}, 0, product_.rows, 0, product_.columns, product_.depth};
+    if (!batch.empty()) block.next = product_.batch_strides[batch.size() - 1];
+    for (const std::int64_t cells = grid_.cells(); item < end; item += block.count) {
+      if (cells > 1) {
+        grid_.place(item % cells, block);
+      } else {
+        block.count =
+            std::min({multiplier_->most_products, end - item, batch[-1] - item % batch[-1]});
+      }
+      origins_.locate(call, product_.offsets(item / cells), block);
+      multiplier_->multiply(block, scratch);
+    }
+  }
+
+  BatchedProduct product_;
+  std::unique_ptr<const Multiplier> multiplier_;
+  Origins origins_;
+  Sharing sharing_;
+  Grid grid_;
+  std::int64_t items_;
+  std::int64_t tasks_;
+  Slot scratch_;
+  Layout weights_batch_;
+  int all_threads_;
+};
+
+class BatchAlgorithm final : public ScheduledAlgorithm {
+ public:
+  using ScheduledAlgorithm::ScheduledAlgorithm;
+
+  PlanPtr build(const Problem& problem, const Config& config, Builder& builder) const override {
+    return std::make_unique<BatchPlan>(problem, method(), config, builder);
+  }
+
+ private:
+  Work work(const Problem& problem) const override {
+    return work_of(problem, BatchedProduct(problem));
+  }
+};
+
+}  // namespace
+
+const Algorithm& packed_matmul() {
+  static const BatchAlgorithm algorithm(packed_method());
+  return algorithm;
+}
+
+const Algorithm& dot_matmul() {
+  static const BatchAlgorithm algorithm(dot_method());
+  return algorithm;
+}
+
+}  // namespace opsel::dnn::cpu

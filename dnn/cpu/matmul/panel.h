@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+#include "dnn/cpu/copy_kernel.h"
+#include "dnn/cpu/matmul/block.h"
+#include "dnn/cpu/matmul/tile.h"
+
+namespace opsel::dnn::cpu {
+
+// Copies a strip of b into the order that tile kernels stream: step by step along the depth, with
+// `group` neighbours of each column side by side, padded with zeros to whole groups and vectors.
+class PanelPacker {
+ public:
+  // `stored` is b's own type, or a wider one in groups of 1.
+  PanelPacker(const Strided& b, DType stored, std::int64_t group, std::int64_t lanes, Isa isa);
+
+  std::int64_t step_bytes(std::int64_t columns) const {
+    return ((columns + lanes_ - 1) & -lanes_) * word_;
+  }
+  std::int64_t steps(std::int64_t depth) const { return (depth + group_ - 1) >> (group_ / 2); }
+  std::int64_t bytes(std::int64_t depth, std::int64_t columns) const {
+    return steps(depth) * step_bytes(columns);
+  }
+  void pack(const std::byte* from, std::int64_t depth, std::int64_t columns, std::byte* to) const;
+
+ private:
+  Strided b_;
+  std::int64_t group_;  // 1, 2 or 4.
+  std::int64_t lanes_;
+  std::int64_t word_;  // The bytes of one group.
+  CopyKernel copy_elements_;
+  CopyKernel copy_groups_ = nullptr;  // Null where the strides do not allow it.
+};
+
+// A whole matrix of constant weights as one panel after another. Its form depends on nothing but
+// their type and the instruction set, so one copy serves every product.
+class PackedWeights {
+ public:
+  PackedWeights(const Product& product, const TileKernels& tiles, Isa isa);
+
+  std::string format() const;
+  const PanelPacker& panels() const { return packer_; }
+  // Where the panel that starts at this column lies.
+  std::int64_t offset(std::int64_t column) const { return column * column_bytes_; }
+  std::int64_t matrix_bytes() const { return packer_.bytes(depth_, columns_); }
+  // Packs the matrices at `batch`'s offsets from data[0], in row-major order, into data[1].
+  Packing packing(const Layout& batch, int threads) const;
+
+ private:
+  Strided b_;
+  PanelPacker packer_;
+  std::int64_t depth_;
+  std::int64_t columns_;
+  std::int64_t panel_;
+  std::int64_t column_bytes_;
+};
+
+}  // namespace opsel::dnn::cpu

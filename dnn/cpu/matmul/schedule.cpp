@@ -1,0 +1,74 @@
+#include "dnn/cpu/matmul/schedule.h"
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
+#include "dnn/cpu/matmul/tile.h"
+
+namespace opsel::dnn::cpu {
+namespace {
+
+// Several tasks for each thread even out cores of unequal speed, but cost locality.
+constexpr std::int64_t kManyTasks = 4;
+constexpr double kLongOperations = 3e8;
+// Below this, one thread may beat several.
+constexpr double kShortOperations = 2e6;
+
+}  // namespace
+
+std::vector<Config> ScheduledAlgorithm::configs(const Problem& problem,
+                                                const Machine& machine) const {
+  std::vector<Config> configs = method_.configs(work(problem), machine);
+  const Config first = configs.front();
+  const double operations = problem.op->operations(problem);
+  const bool is_long = machine.threads > 1 && operations / machine.threads > kLongOperations;
+  for (Config& config : configs) config.add("tasks", is_long ? kManyTasks : 1);
+  if (machine.threads == 1) return configs;
+  const std::int64_t other = operations < kShortOperations ? 0 : is_long ? 1 : kManyTasks;
+  configs.emplace_back(first).add("tasks", other);
+  return configs;
+}
+
+Sharing::Sharing(const Config& config, const Machine& machine, double nanoseconds)
+    : threads(config["tasks"] == 0 ? 1 : machine.threads_for(nanoseconds)),
+      tasks(threads == 1 ? 1 : threads * config["tasks"]) {}
+
+Grid Grid::cut(const Product& product, std::int64_t count, const Multiplier& multiplier,
+               const Sharing& sharing) {
+  const std::int64_t step = multiplier.column_step;
+  Grid best{product.rows, product.columns, step, ceil_div(product.columns, step)};
+  // Enough whole products balance well as they are.
+  if (count % sharing.tasks == 0 || count >= 8 * sharing.tasks) return best;
+  const std::int64_t cells = sharing.tasks / std::gcd(sharing.tasks, count);
+  double soonest = std::numeric_limits<double>::infinity();
+  for (std::int64_t down = 1; down <= std::min(cells, ceil_div(product.rows, kTileRows)); ++down) {
+    const std::int64_t across = std::min(cells / down, best.steps);
+    const std::int64_t columns = std::min(product.columns, ceil_div(best.steps, across) * step);
+    const std::int64_t turns = ceil_div(count * down * across, sharing.threads);
+    const double time =
+        static_cast<double>(turns) *
+        multiplier.cost.of(static_cast<double>(ceil_div(product.rows, down)),
+                           static_cast<double>(columns), static_cast<double>(product.depth));
+    if (time >= soonest) continue;
+    soonest = time;
+    best.down = down;
+    best.across = across;
+  }
+  return best;
+}
+
+Origins::Origins(const Product& product) {
+  for (int part = 0; part < Product::kParts; ++part) {
+    const Product::Matrix& matrix = product.parts[part];
+    operands_[part] = matrix.is_read() ? matrix.operand : product[Product::kOut].operand;
+    sizes_[part] = matrix.is_read() ? size_of(matrix.dtype) : 0;
+  }
+}
+
+Product::Offsets Origins::in_bytes(Product::Offsets elements) const {
+  for (int part = 0; part < Product::kParts; ++part) elements[part] *= sizes_[part];
+  return elements;
+}
+
+}  // namespace opsel::dnn::cpu

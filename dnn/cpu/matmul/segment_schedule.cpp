@@ -1,0 +1,174 @@
+// The schedule of segment matmul and its gradient. The offsets arrive with each call, so each task
+// finds its own equal share of the work: the segments, laid end to end by their cost.
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <memory>
+#include <optional>
+#include <ranges>
+
+#include "dnn/cpu/matmul/schedule.h"
+#include "dnn/ops/matmul/segment.h"
+
+namespace opsel::dnn::cpu {
+namespace {
+
+using enum Product::Part;
+
+Work work_of(const Problem& problem, const SegmentedProduct& product) {
+  const std::int64_t segments =
+      product.is_gradient ? 1 : std::max<std::int64_t>(product.segments, 1);
+  return {product, problem.operands[2].constant, 1, ceil_div(product.rows, segments)};
+}
+
+class SegmentPlan final : public Plan {
+ public:
+  SegmentPlan(const Problem& problem, const Method& method, const Config& config, Builder& builder)
+      : product_(problem),
+        multiplier_(method.make(work_of(problem, product_), config, builder.machine())),
+        origins_(product_),
+        per_segment_(cost_of(0)),
+        per_row_(cost_of(1) - per_segment_),
+        length_(problem.operands[0].layout.shape[0]),
+        sharing_(config, builder.machine(), position(product_.segments, length_)),
+        scratch_(builder.reserve(multiplier_->scratch_bytes, sharing_.threads)),
+        weights_batch_(problem.operands[2].layout.slice(0, 1)),
+        all_threads_(builder.machine().threads) {
+    // From here on these count bytes, and follow the packed copy.
+    product_.segment_strides = origins_.in_bytes(product_.segment_strides);
+    product_.start_strides = origins_.in_bytes(product_.start_strides);
+    if (const PackedWeights* packed = multiplier_->packed_weights()) {
+      product_.segment_strides[kB] = packed->matrix_bytes();
+    }
+  }
+
+  void exec(const Call& call) const override {
+    const std::int64_t used = product_.boundary(call.data, product_.segments);
+    const double total = position(product_.segments, used);
+    parallel_for(call.executor, sharing_.threads, sharing_.tasks, [&](std::int64_t task, int lane) {
+      const auto edge = [&](std::int64_t index) {
+        if (index == sharing_.tasks) return Cut{product_.segments, 0};
+        return cut_at(call,
+                      total * static_cast<double>(index) / static_cast<double>(sharing_.tasks));
+      };
+      run(call, edge(task), edge(task + 1), call.at(scratch_, lane));
+      if (!product_.is_gradient) zero_rows(call, used, task);
+    });
+  }
+
+  std::optional<Packing> packing(int /*operand*/) const override {
+    const PackedWeights* packed = multiplier_->packed_weights();
+    if (packed == nullptr) return std::nullopt;
+    return packed->packing(weights_batch_, all_threads_);
+  }
+
+ private:
+  // A point in the work: a segment, and how much of it lies before.
+  struct Cut {
+    std::int64_t segment;
+    double fraction;
+  };
+
+  // Of a segment with this many rows of x.
+  double cost_of(double length) const {
+    const auto columns = static_cast<double>(product_.columns);
+    return product_.is_gradient
+               ? multiplier_->cost.of(static_cast<double>(product_.rows), columns, length)
+               : multiplier_->cost.of(length, columns, static_cast<double>(product_.depth));
+  }
+  double position(std::int64_t segment, std::int64_t start) const {
+    return per_segment_ * static_cast<double>(segment) + per_row_ * static_cast<double>(start);
+  }
+
+  Cut cut_at(const Call& call, double wanted) const {
+    const auto start = [&](std::int64_t i) { return position(i, product_.boundary(call.data, i)); };
+    const std::int64_t segment =
+        *std::ranges::partition_point(std::views::iota(std::int64_t{0}, product_.segments),
+                                      [&](std::int64_t i) { return start(i + 1) <= wanted; });
+    if (segment == product_.segments) return {segment, 0};
+    return {segment, (wanted - start(segment)) / (start(segment + 1) - start(segment))};
+  }
+
+  // Keeps the part of a block between two fractions: of its columns where it is wide, so that each
+  // task reads only its own weights, and else of its rows.
+  void narrow(Block& block, double from, double to) const {
+    const bool is_wide = block.columns > std::max(block.rows, 2 * multiplier_->column_step);
+    const std::int64_t step = is_wide ? multiplier_->column_step : 1;
+    std::int64_t& first = is_wide ? block.column : block.row;
+    std::int64_t& size = is_wide ? block.columns : block.rows;
+    const auto at = [&](double fraction) {
+      const double steps = fraction * static_cast<double>(ceil_div(size, step));
+      return std::min<std::int64_t>(size, std::llround(steps) * step);
+    };
+    first = at(from);
+    size = at(to) - first;
+  }
+
+  void run(const Call& call, Cut from, Cut to, std::byte* scratch) const {
+    const std::int64_t end = to.segment + (to.fraction > 0 ? 1 : 0);
+    for (std::int64_t segment = from.segment; segment < end; ++segment) {
+      const std::int64_t start = product_.boundary(call.data, segment);
+      const std::int64_t length = product_.boundary(call.data, segment + 1) - start;
+      if (length == 0 && !product_.is_gradient) continue;
+      Block block{{}, 0, product_.rows, 0, product_.columns, product_.depth};
+      (product_.is_gradient ? block.depth : block.rows) = length;
+      if (segment == from.segment || segment == to.segment) {
+        narrow(block, segment == from.segment ? from.fraction : 0,
+               segment == to.segment ? to.fraction : 1);
+        if (block.rows == 0 || block.columns == 0) continue;
+      }
+      origins_.locate(call, product_.offsets(segment, start), block);
+      multiplier_->multiply(block, scratch);
+    }
+  }
+
+  // This task's share of the rows after the last offset.
+  void zero_rows(const Call& call, std::int64_t used, std::int64_t task) const {
+    if (used == length_) return;
+    const Strided out(product_[kOut]);
+    const std::int64_t last = used + (length_ - used) * (task + 1) / sharing_.tasks;
+    for (std::int64_t row = used + (length_ - used) * task / sharing_.tasks; row < last; ++row) {
+      std::memset(out.at(call.operand(product_[kOut].operand), row, 0), 0,
+                  product_.columns * size_of(out.dtype));
+    }
+  }
+
+  SegmentedProduct product_;
+  std::unique_ptr<const Multiplier> multiplier_;
+  Origins origins_;
+  double per_segment_;
+  double per_row_;
+  std::int64_t length_;  // The rows of x.
+  Sharing sharing_;
+  Slot scratch_;
+  Layout weights_batch_;
+  int all_threads_;
+};
+
+class SegmentAlgorithm final : public ScheduledAlgorithm {
+ public:
+  using ScheduledAlgorithm::ScheduledAlgorithm;
+
+  PlanPtr build(const Problem& problem, const Config& config, Builder& builder) const override {
+    return std::make_unique<SegmentPlan>(problem, method(), config, builder);
+  }
+
+ private:
+  Work work(const Problem& problem) const override {
+    return work_of(problem, SegmentedProduct(problem));
+  }
+};
+
+}  // namespace
+
+const Algorithm& packed_segment_matmul() {
+  static const SegmentAlgorithm algorithm(packed_method());
+  return algorithm;
+}
+
+const Algorithm& dot_segment_matmul() {
+  static const SegmentAlgorithm algorithm(dot_method());
+  return algorithm;
+}
+
+}  // namespace opsel::dnn::cpu

@@ -1,0 +1,186 @@
+// How each TileForm loads and multiplies. A step covers kGroup of the depth in kParts multiplies.
+// `available` is less than kGroup only in the last step, and nothing beyond it may be read.
+#if defined(OPSEL_DNN_CPU_MATMUL_TILE_FORMS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef OPSEL_DNN_CPU_MATMUL_TILE_FORMS_INL_H_
+#undef OPSEL_DNN_CPU_MATMUL_TILE_FORMS_INL_H_
+#else
+#define OPSEL_DNN_CPU_MATMUL_TILE_FORMS_INL_H_
+#endif
+
+#include <cstddef>
+#include <cstdint>
+
+#include "dnn/cpu/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace opsel::dnn::cpu::HWY_NAMESPACE {
+
+using Words = hn::ScalableTag<std::uint32_t>;
+
+// The source of one vector of b: whole, or only its first `lanes` columns.
+template <bool kMasked>
+struct Columns {
+  template <class T, class D>
+  HWY_INLINE hn::Vec<D> load(D d, std::int64_t offset = 0) const {
+    const auto* from = reinterpret_cast<const T*>(start + offset);
+    return kMasked ? load_wide(d, from, lanes) : load_wide(d, from);
+  }
+
+  const std::byte* start;
+  std::int64_t step;
+  std::int64_t lanes;
+};
+
+// Repeats the first `available` of the elements in a word, padded with zeros.
+template <class T>
+HWY_INLINE hn::Vec<Words> broadcast_group(const std::byte* a, std::int64_t available) {
+  std::uint32_t word = 0;
+  if (available * sizeof(T) == sizeof word) {
+    hwy::CopyBytes<sizeof word>(a, &word);
+  } else {
+    for (std::size_t i = 0; i < available * sizeof(T); ++i) {
+      word |= std::to_integer<std::uint32_t>(a[i]) << 8 * i;
+    }
+  }
+  return hn::Set(Words(), word);
+}
+
+struct FormDefaults {
+  static constexpr int kGroup = 1;
+  static constexpr int kParts = 1;
+  static constexpr int kLanesPerColumn = 1;
+  // Six rows of sums, a row of b and one broadcast fill the registers.
+  static constexpr int kPanelVectors = HWY_REGISTERS / 8;
+};
+
+// For rare types: half as many kernels to compile.
+template <class Form>
+struct Compact : Form {
+  static constexpr int kPanelVectors = 2;
+};
+
+// One FMA for each term, with b widened in registers.
+template <class Sum, class Stored = Sum>
+struct PlainForm : FormDefaults {
+  using D = hn::ScalableTag<Sum>;
+  using V = hn::Vec<D>;
+  using B = Stored;  // What b holds for one lane of a step.
+
+  static HWY_INLINE V a(const std::byte* a, int part, std::int64_t /*available*/) {
+    return hn::Set(D(), reinterpret_cast<const Sum*>(a)[part]);
+  }
+  template <class From>
+  static HWY_INLINE V b(From from, int /*part*/, std::int64_t /*available*/) {
+    return from.template load<Stored>(D());
+  }
+  static HWY_INLINE V multiply_add(V a, V b, V sum) { return hn::MulAdd(a, b, sum); }
+};
+
+// The real part of a times b, then its imaginary part times i * b.
+template <class Real>
+struct ComplexForm : PlainForm<Real> {
+  static constexpr int kParts = 2;
+  static constexpr int kLanesPerColumn = 2;
+
+  template <class From>
+  static HWY_INLINE auto b(From from, int part, std::int64_t /*available*/) {
+    const hn::ScalableTag<Real> d;
+    const auto b = from.template load<Real>(d);
+    return part == 0 ? b : hn::Xor(hn::Reverse2(d, b), hn::OddEven(hn::Zero(d), hn::SignBit(d)));
+  }
+};
+
+// The same sums as the plain form, from weights that were packed for the native dot product.
+struct F32ByPairsForm : PlainForm<float> {
+  static constexpr int kGroup = 2;
+  static constexpr int kParts = 2;
+
+  template <class From>
+  static HWY_INLINE V b(From from, int part, std::int64_t /*available*/) {
+    const auto pairs = from.template load<std::uint32_t>(Words());
+    return hn::BitCast(
+        D(), part == 0 ? hn::ShiftLeft<16>(pairs) : hn::And(pairs, hn::Set(Words(), 0xffff0000U)));
+  }
+};
+
+struct DotPairsForm : FormDefaults {
+  using D = hn::ScalableTag<float>;
+  using V = hn::Vec<D>;
+  using B = std::uint32_t;
+  static constexpr int kGroup = 2;
+
+  static HWY_INLINE hn::Vec<Words> a(const std::byte* a, int /*part*/, std::int64_t available) {
+    return broadcast_group<BF16>(a, available);
+  }
+  template <class From>
+  static HWY_INLINE hn::Vec<Words> b(From from, int /*part*/, std::int64_t /*available*/) {
+    return from.template load<std::uint32_t>(Words());
+  }
+  // The native instruction leaves the second accumulator alone.
+  static HWY_INLINE V multiply_add(hn::Vec<Words> a, hn::Vec<Words> b, V sum) {
+    const hn::ScalableTag<BF16> pairs;
+    V unused = hn::Zero(D());
+    return hn::ReorderWidenMulAccumulate(D(), hn::BitCast(pairs, a), hn::BitCast(pairs, b), sum,
+                                         unused);
+  }
+};
+
+// Pairs up two plain rows of b in registers.
+struct DotRowsForm : DotPairsForm {
+  using B = std::uint16_t;
+
+  template <class From>
+  static HWY_INLINE hn::Vec<Words> b(From from, int /*part*/, std::int64_t available) {
+    const auto even = from.template load<std::uint16_t>(Words());
+    if (available == 1) return even;
+    return hn::Or(even,
+                  hn::ShiftLeft<16>(from.template load<std::uint16_t>(Words(), from.step >> 1)));
+  }
+};
+
+// Never saturates, with or without VNNI.
+template <class A>
+struct QuadsForm : FormDefaults {
+  using D = hn::ScalableTag<std::int32_t>;
+  using V = hn::Vec<D>;
+  using B = std::uint32_t;
+  static constexpr int kGroup = 4;
+  // VNNI multiplies only unsigned by signed. So b is shifted by 128, and `excess` takes that back.
+  static constexpr bool kShiftsB = hwy::IsSigned<A>() && HWY_ARCH_X86;
+
+  static HWY_INLINE hn::Vec<Words> a(const std::byte* a, int /*part*/, std::int64_t available) {
+    return broadcast_group<A>(a, available);
+  }
+  template <class From>
+  static HWY_INLINE hn::Vec<Words> b(From from, int /*part*/, std::int64_t /*available*/) {
+    const auto quads = from.template load<std::uint32_t>(Words());
+    return kShiftsB ? hn::Xor(quads, hn::Set(Words(), 0x80808080U)) : quads;
+  }
+  static HWY_INLINE V multiply_add(hn::Vec<Words> a, hn::Vec<Words> b, V sum) {
+    const auto of_a = hn::BitCast(hn::ScalableTag<A>(), a);
+    if constexpr (kShiftsB) {
+      return hn::SumOfMulQuadAccumulate(D(), hn::BitCast(hn::ScalableTag<std::uint8_t>(), b), of_a,
+                                        sum);
+    } else {
+      return hn::SumOfMulQuadAccumulate(D(), of_a, hn::BitCast(hn::ScalableTag<std::int8_t>(), b),
+                                        sum);
+    }
+  }
+  static HWY_INLINE V excess(const std::byte* a, std::int64_t depth)
+    requires kShiftsB
+  {
+    const hn::ScalableTag<std::int8_t> bytes;
+    const auto shift = hn::Set(hn::ScalableTag<std::uint8_t>(), 128);
+    V sum = hn::Zero(D());
+    for (std::int64_t k = 0; k < depth; k += kLanes<decltype(bytes)>) {
+      const auto terms = hn::LoadN(bytes, reinterpret_cast<const std::int8_t*>(a) + k, depth - k);
+      sum = hn::SumOfMulQuadAccumulate(D(), shift, terms, sum);
+    }
+    return hn::SumOfLanes(D(), sum);
+  }
+};
+
+}  // namespace opsel::dnn::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
