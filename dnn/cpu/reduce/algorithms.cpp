@@ -5,8 +5,14 @@
 
 namespace opsel::dnn::cpu {
 
+const Algorithm& row_reduce();
+const Algorithm& run_reduce();
+const Algorithm& column_reduce();
+const Algorithm& portable_reduce();
+
 std::vector<const Algorithm*> reduce_algorithms() {
-  return {&bf16_via_f32(), &f16_via_f32(), &dense_copy(), &reference()};
+  return {&row_reduce(),   &run_reduce(),  &column_reduce(), &portable_reduce(),
+          &bf16_via_f32(), &f16_via_f32(), &dense_copy(),    &reference()};
 }
 
 }  // namespace opsel::dnn::cpu

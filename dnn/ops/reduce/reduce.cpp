@@ -111,7 +111,7 @@ const Operator& mean_operator() {
 
 Reduction::Reduction(const Problem& problem)
     : fold(static_cast<const FoldOperator*>(problem.op)->fold()),
-      is_mean(problem.op == &mean_operator()),
+      is_mean(problem.op->name() == "mean"),
       lines(problem.layout(kFoldX)),
       out(problem.layout(kFoldOut)),
       line{lines.dtype, {}, {}} {

@@ -28,8 +28,8 @@ std::string random_output(Name op, Name x, dnn::Random& random) {
 }
 
 // One dimension, anywhere, is often long enough for several tiles.
-Dims random_shape(dnn::Random& random) {
-  std::int64_t room = random.one_in(12) ? 40000 : 3000;
+Dims random_shape(std::int64_t largest, dnn::Random& random) {
+  std::int64_t room = random.one_in(25) ? largest : largest / 12;
   Dims shape;
   for (int rank = random.one_in(40) ? 0 : random.pick({1, 2, 2, 2, 3, 3, 4, 6}); rank > 0; --rank) {
     const std::int64_t size = shape.empty() && random.one_in(3)
@@ -49,7 +49,7 @@ std::string random_flag(Name name, dnn::Random& random) {
 
 std::string random_scan(std::string_view op, dnn::Random& random) {
   const Name x = random_type(op, random);
-  const Dims shape = random_shape(random);
+  const Dims shape = random_shape(6000, random);
   const int rank = std::max(shape.size(), 1);
   std::string text = concat(op, " x=", x, ":", shape, " dim=", random.between(-rank, rank - 1));
   if (is_extremum(op)) return text;
@@ -59,7 +59,7 @@ std::string random_scan(std::string_view op, dnn::Random& random) {
 
 std::string random_reduction(std::string_view op, dnn::Random& random) {
   const Name x = random_type(op, random);
-  Dims shape = random_shape(random);
+  Dims shape = random_shape(40000, random);
   if (is_extremum(op)) std::ranges::replace(shape, 0, 2);
   Dims dims;
   for (int dim = 0; dim < shape.size(); ++dim) {

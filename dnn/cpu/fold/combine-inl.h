@@ -1,0 +1,199 @@
+// The combining functions of dnn/ops/fold/combine.h, on a vector of lines or of elements.
+#if defined(OPSEL_DNN_CPU_FOLD_COMBINE_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef OPSEL_DNN_CPU_FOLD_COMBINE_INL_H_
+#undef OPSEL_DNN_CPU_FOLD_COMBINE_INL_H_
+#else
+#define OPSEL_DNN_CPU_FOLD_COMBINE_INL_H_
+#endif
+
+#include <array>
+#include <bit>
+#include <cstdint>
+
+#include "dnn/cpu/fold/convert-inl.h"
+#include "dnn/cpu/fold/states.h"
+#include "dnn/cpu/vector_math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace opsel::dnn::cpu::HWY_NAMESPACE {
+
+// C's state in each lane: a vector for each of its planes.
+template <class C>
+struct VectorState {
+  using Lane = typename C::Value;
+  using D = hn::ScalableTag<Lane>;
+  using V = hn::Vec<D>;
+  static constexpr int kPlanes = StatesOf<C>::kIsSplit ? 2 : 1;
+  using State = std::array<V, kPlanes>;
+
+  template <class Make>
+  static HWY_INLINE State each_plane(Make make) {
+    if constexpr (kPlanes == 1) {
+      return {make(0)};
+    } else {
+      return {make(0), make(1)};
+    }
+  }
+  static HWY_INLINE State load(States states, std::int64_t line) {
+    return each_plane([&](int i) HWY_ATTR { return hn::LoadU(D(), states.plane<Lane>(i) + line); });
+  }
+  static HWY_INLINE void store(States states, std::int64_t line, const State& state) {
+    for (int i = 0; i < kPlanes; ++i) hn::StoreU(state[i], D(), states.plane<Lane>(i) + line);
+  }
+};
+
+template <class C>
+struct Vector;
+
+// Op::apply combines two vectors of values.
+template <class C, class Op>
+struct PlainVector : VectorState<C> {
+  using typename VectorState<C>::D;
+  using typename VectorState<C>::State;
+  using typename VectorState<C>::V;
+
+  static HWY_INLINE V identity() { return hn::Set(D(), C::identity()); }
+  static HWY_INLINE State lift(V x, hn::Vec<hn::RebindToSigned<D>> /*position*/) { return {x}; }
+  static HWY_INLINE State combine(State earlier, State later) {
+    return {Op::apply(earlier[0], later[0])};
+  }
+  static HWY_INLINE V result(State state) { return state[0]; }
+};
+
+// The state after each lane, by Sklansky's tree. Each lane reuses the totals of the whole blocks to
+// its left, so a sum of non-negative values never decreases from lane to lane, and is flat over
+// zeros.
+template <class Op, int kHalf = 1>
+HWY_INLINE typename Op::State running(typename Op::State state) {
+  using D = typename Op::D;
+  if constexpr (kHalf == kLanes<D>) {
+    return state;
+  } else {
+    using Index = hwy::MakeSigned<typename Op::Lane>;
+    const hn::RebindToSigned<D> di;
+    static constexpr auto kSources = [] {
+      std::array<Index, kLanes<D>> sources{};
+      for (int i = 0; i < kLanes<D>; ++i) sources[i] = i / (2 * kHalf) * (2 * kHalf) + kHalf - 1;
+      return sources;
+    }();
+    const auto left = Op::each_plane([&](int i) HWY_ATTR {
+      if constexpr (kHalf == 1) return hn::DupEven(state[i]);
+      return hn::TableLookupLanes(state[i], hn::SetTableIndices(D(), kSources.data()));
+    });
+    const auto is_right = hn::RebindMask(D(), hn::TestBit(hn::Iota(di, 0), hn::Set(di, kHalf)));
+    const auto joined = Op::combine(left, state);
+    return running<Op, 2 * kHalf>(Op::each_plane(
+        [&](int i) HWY_ATTR { return hn::IfThenElse(is_right, joined[i], state[i]); }));
+  }
+}
+
+template <class T>
+struct Vector<Sum<T>> : PlainVector<Sum<T>, Vector<Sum<T>>> {
+  using V = hn::Vec<hn::ScalableTag<T>>;
+  static HWY_INLINE V apply(V earlier, V later) { return hn::Add(earlier, later); }
+  static HWY_INLINE T total(V lanes) { return hn::ReduceSum(hn::DFromV<V>(), lanes); }
+};
+
+template <class T>
+struct Vector<Prod<T>> : PlainVector<Prod<T>, Vector<Prod<T>>> {
+  using V = hn::Vec<hn::ScalableTag<T>>;
+  static HWY_INLINE V apply(V earlier, V later) { return hn::Mul(earlier, later); }
+  static HWY_INLINE T total(V lanes) {
+    return hn::GetLane(hn::Reverse(hn::DFromV<V>(), running<Vector>({lanes})[0]));
+  }
+};
+
+// Max and Min do as they like with a NaN, so it is carried by a mask.
+template <class T, bool kIsMax>
+struct Vector<Extremum<T, kIsMax>> : PlainVector<Extremum<T, kIsMax>, Vector<Extremum<T, kIsMax>>> {
+  using D = hn::ScalableTag<T>;
+  using V = hn::Vec<D>;
+
+  static HWY_INLINE V apply(V earlier, V later) {
+    const V best = kIsMax ? hn::Max(earlier, later) : hn::Min(earlier, later);
+    if constexpr (std::is_integral_v<T>) {
+      return best;
+    } else {
+      return hn::IfThenElse(hn::IsEitherNaN(earlier, later), hn::NaN(D()), best);
+    }
+  }
+  static HWY_INLINE T total(V lanes) {
+    if constexpr (!std::is_integral_v<T>) {
+      if (!hn::AllFalse(D(), hn::IsNaN(lanes))) return NAN;
+    }
+    return kIsMax ? hn::ReduceMax(D(), lanes) : hn::ReduceMin(D(), lanes);
+  }
+};
+
+// The second plane holds the bits of the indices.
+template <class T, bool kIsMax>
+struct Vector<IndexedExtremum<T, kIsMax>> : VectorState<IndexedExtremum<T, kIsMax>> {
+  using D = hn::ScalableTag<T>;
+  using V = hn::Vec<D>;
+  using State = std::array<V, 2>;
+
+  static HWY_INLINE State lift(V x, hn::Vec<hn::RebindToSigned<D>> position) {
+    return {x, hn::BitCast(D(), position)};
+  }
+  static HWY_INLINE hn::Mask<D> is_replaced(V earlier, V later) {
+    const auto is_as_good = kIsMax ? hn::Ge(later, earlier) : hn::Le(later, earlier);
+    if constexpr (std::is_integral_v<T>) {
+      return is_as_good;
+    } else {
+      return hn::Or(is_as_good, hn::IsNaN(later));
+    }
+  }
+  static HWY_INLINE State combine(State earlier, State later) {
+    const auto takes_later = is_replaced(earlier[0], later[0]);
+    return {hn::IfThenElse(takes_later, later[0], earlier[0]),
+            hn::IfThenElse(takes_later, later[1], earlier[1])};
+  }
+  static HWY_INLINE V result(State state) { return state[0]; }
+};
+
+// The planes are the shift and the sum.
+template <>
+struct Vector<LogSumExp<double>> : VectorState<LogSumExp<double>> {
+  static HWY_INLINE State lift(V x, hn::Vec<hn::RebindToSigned<D>> /*position*/) {
+    return {x, hn::Set(D(), 1)};
+  }
+  static HWY_INLINE State combine(State earlier, State later) {
+    const D d;
+    const V gap = hn::IfThenZeroElse(hn::Eq(earlier[0], later[0]),
+                                     hn::Neg(hn::AbsDiff(earlier[0], later[0])));
+    const V scale = hn::IfThenElse(hn::IsNaN(gap), gap, hn::Exp(d, gap));
+    const auto keeps = hn::Ge(earlier[0], later[0]);
+    return {hn::IfThenElse(keeps, earlier[0], later[0]),
+            hn::MulAdd(hn::IfThenElse(keeps, later[1], earlier[1]), scale,
+                       hn::IfThenElse(keeps, earlier[1], later[1]))};
+  }
+  // Log gives a finite number for zero and for NaN.
+  static HWY_INLINE V result(State state) {
+    const D d;
+    const V otherwise = hn::Sub(state[1], hn::Inf(d));
+    return hn::IfThenElse(hn::Gt(state[1], hn::Zero(d)), hn::Add(state[0], hn::Log(d, state[1])),
+                          otherwise);
+  }
+};
+
+// A number of vectors that lie side by side.
+template <int kCount>
+using Group = std::integral_constant<int, kCount>;
+
+// Calls visit(line, group, count) for groups of whole vectors across a tile, then for the others.
+template <class D, int kGroup, class Visit>
+HWY_INLINE void for_each_group(std::int64_t lines, Visit visit) {
+  std::int64_t line = 0;
+  if constexpr (kGroup > 0) {
+    for (; line + kGroup * kLanes<D> <= lines; line += kGroup * kLanes<D>) {
+      visit(line, Group<kGroup>(), Whole());
+    }
+  }
+  for (; line < lines; line += kLanes<D>)
+    visit(line, Group<1>(), std::min(lines - line, kLanes<D>));
+}
+
+}  // namespace opsel::dnn::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,83 @@
+// Loads and stores between any real type and vectors of a type at least as wide.
+#if defined(OPSEL_DNN_CPU_FOLD_CONVERT_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef OPSEL_DNN_CPU_FOLD_CONVERT_INL_H_
+#undef OPSEL_DNN_CPU_FOLD_CONVERT_INL_H_
+#else
+#define OPSEL_DNN_CPU_FOLD_CONVERT_INL_H_
+#endif
+
+#include <cstdint>
+#include <type_traits>
+
+#include "dnn/cpu/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace opsel::dnn::cpu::HWY_NAMESPACE {
+
+// Stands for a count of lanes that is known to be all of them.
+struct Whole {};
+
+template <class T>
+using Stored = std::conditional_t<std::is_same_v<T, bool>, std::uint8_t, T>;
+
+template <class T, class D>
+HWY_INLINE hn::Vec<D> to_lanes(D d, hn::Vec<hn::Rebind<Stored<T>, D>> stored) {
+  using Lane = hn::TFromD<D>;
+  if constexpr (std::is_same_v<T, Lane>) {
+    return stored;
+  } else if constexpr (std::is_integral_v<T> && !std::is_integral_v<Lane>) {
+    return hn::ConvertTo(d, to_lanes<T>(hn::RebindToSigned<D>(), stored));
+  } else if constexpr (std::is_same_v<T, bool>) {
+    return hn::PromoteTo(d, hn::Min(stored, hn::Set(hn::Rebind<std::uint8_t, D>(), 1)));
+  } else if constexpr (hwy::IsSpecialFloat<T>()) {
+    return to_lanes<float>(d, widen<T>(hn::Rebind<float, D>(), stored));
+  } else {
+    return hn::PromoteTo(d, stored);
+  }
+}
+
+// Integers wrap. Halves are rounded from f32, like the sums of an f32 accumulator.
+template <class T, class D>
+HWY_INLINE hn::Vec<hn::Rebind<Stored<T>, D>> from_lanes(D d, hn::Vec<D> lanes) {
+  const hn::Rebind<Stored<T>, D> stored;
+  if constexpr (std::is_same_v<T, hn::TFromD<D>>) {
+    return lanes;
+  } else if constexpr (std::is_integral_v<T>) {
+    const hn::RebindToUnsigned<D> du;
+    auto bits = hn::BitCast(du, lanes);
+    if constexpr (std::is_same_v<T, bool>) bits = hn::Min(bits, hn::Set(du, 1));
+    return hn::BitCast(stored, hn::TruncateTo(hn::RebindToUnsigned<decltype(stored)>(), bits));
+  } else if constexpr (hwy::IsSpecialFloat<T>()) {
+    return narrow<T>(hn::Rebind<float, D>(), from_lanes<float>(d, lanes));
+  } else {
+    return hn::DemoteTo(stored, lanes);
+  }
+}
+
+// `count` is Whole, or how many elements to touch: then the other lanes are zero.
+template <class D, class T, class Count>
+HWY_INLINE hn::Vec<D> load_as(D d, const T* from, Count count) {
+  const hn::Rebind<Stored<T>, D> stored;
+  const auto* elements = reinterpret_cast<const Stored<T>*>(from);
+  if constexpr (std::is_same_v<Count, Whole>) {
+    return to_lanes<T>(d, hn::LoadU(stored, elements));
+  } else {
+    return to_lanes<T>(d, hn::LoadN(stored, elements, count));
+  }
+}
+
+template <class D, class T, class Count>
+HWY_INLINE void store_as(D d, hn::Vec<D> lanes, T* to, Count count) {
+  const hn::Rebind<Stored<T>, D> stored;
+  auto* elements = reinterpret_cast<Stored<T>*>(to);
+  if constexpr (std::is_same_v<Count, Whole>) {
+    hn::StoreU(from_lanes<T>(d, lanes), stored, elements);
+  } else {
+    hn::StoreN(from_lanes<T>(d, lanes), stored, elements, count);
+  }
+}
+
+}  // namespace opsel::dnn::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

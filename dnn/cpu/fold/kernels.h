@@ -1,0 +1,105 @@
+// The interface between the plans of scans and reductions, which know no types, and their kernels.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "dnn/core/device.h"
+#include "dnn/ops/fold/fold.h"
+
+namespace opsel::dnn::cpu {
+
+// Which elements a kernel takes as contiguous: those along a line, or those across the lines.
+enum class Direction : std::uint8_t { kAlong, kAcross };
+
+// Lines are cut only at multiples of this, so that a result's bits do not depend on the cuts.
+inline constexpr std::int64_t kFoldBlock = 512;
+
+// The same stretch of several lines. Arrays are indexed by FoldRole.
+struct Tile {
+  std::array<void*, 3> data;
+  // The strides, in elements, of whichever dimension is not contiguous.
+  std::array<std::int64_t, 3> pitch;
+  std::int64_t lines;
+  std::int64_t length;
+  // How many elements of each line came before.
+  std::int64_t position = 0;
+  bool exclusive = false;
+  // Along lines only: they run from their highest address down to `data`.
+  bool backward = false;
+};
+
+// The state of each of several lines. Only kernels know its type. One made of two 8-byte parts lies
+// in two planes, for the sake of vectors.
+struct States {
+  static constexpr std::int64_t kLargest = 24;
+
+  std::byte* data;
+  std::int64_t capacity;
+  std::int64_t first = 0;
+
+  States from(std::int64_t line) const { return {data, capacity, first + line}; }
+  template <class T>
+  T* plane(int index = 0) const {
+    return reinterpret_cast<T*>(data + index * capacity * 8) + first;
+  }
+};
+
+// A panel is the lines that are worked on together. Kernels across lines may touch the states of a
+// whole vector past the last line.
+class PanelStates {
+ public:
+  static constexpr std::int64_t kLines = 1024;
+
+  States get() { return {bytes_.data(), kCapacity}; }
+
+ private:
+  static constexpr std::int64_t kCapacity = kLines + 64;
+  alignas(64) std::array<std::byte, kCapacity * States::kLargest> bytes_;
+};
+
+struct StateFunctions {
+  void (*reset)(States, std::int64_t lines);
+  void (*copy)(States to, States from, std::int64_t lines);
+  void (*merge)(States earlier, States later, std::int64_t lines);
+  // Leaves the results in the first plane.
+  void (*finish)(States, std::int64_t lines);
+  // The first line from `line` on whose state may be an artefact of regrouping, or else `lines`.
+  std::int64_t (*next_doubt)(States, std::int64_t line, std::int64_t lines);
+};
+
+// Takes in a tile: continues the states of its lines, and for a scan writes each running result.
+using TileKernel = void (*)(const Tile&, States);
+
+struct FoldKernels {
+  // How far a line may be rearranged.
+  enum class Freedom : std::uint8_t { kNone, kCutAlong, kCut, kReorder };
+
+  // What the kernels read, and what those of a scan write.
+  DType type;
+  DType result_type;
+  const StateFunctions* states;
+  TileKernel along;
+  TileKernel across;
+  Freedom freedom;
+  // Of arithmetic for each element, roughly.
+  double nanoseconds;
+
+  TileKernel in(Direction direction) const {
+    return direction == Direction::kAlong ? along : across;
+  }
+  bool may_cut(Direction direction) const {
+    return freedom >= (direction == Direction::kAlong ? Freedom::kCutAlong : Freedom::kCut);
+  }
+};
+
+// The defining loop, over the exact type for this output. These two serve every problem.
+FoldKernels loop_reduce_kernels(Fold fold, DType out);
+FoldKernels loop_scan_kernels(Fold fold, DType out);
+
+// Nothing, for the complex problems that have no vector kernels.
+std::optional<FoldKernels> vector_reduce_kernels(Isa isa, Fold fold, DType x, DType out);
+
+}  // namespace opsel::dnn::cpu

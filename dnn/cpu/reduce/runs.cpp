@@ -1,0 +1,33 @@
+// Vectors along each contiguous run of a line of several dimensions, as in a batch norm's means.
+#include "dnn/cpu/reduce/reduce_plan.h"
+
+namespace opsel::dnn::cpu {
+namespace {
+
+class RunReduce final : public ReduceAlgorithm {
+ public:
+  RunReduce() : ReduceAlgorithm("runs", OPSEL_DETERMINISTIC) {}
+
+  Availability is_available(const Problem& problem, const Machine& machine) const override {
+    const Reduction reduction(problem);
+    const std::optional<FoldKernels> kernels = vector_kernels(reduction, machine.isa);
+    if (!kernels) return vector_availability(reduction, machine.isa);
+    const Layout line = line_as_read(reduction, *kernels);
+    if (line.rank() == 1) return "the reduced dimensions merge into one";
+    return line.strides[-1] == 1 ? kAvailable : "no reduced dimension is contiguous";
+  }
+
+ private:
+  ReduceMethod method(const Reduction& reduction, Isa isa) const override {
+    return {*vector_kernels(reduction, isa), Direction::kAlong, parts_along(reduction)};
+  }
+};
+
+}  // namespace
+
+const Algorithm& run_reduce() {
+  static const RunReduce algorithm;
+  return algorithm;
+}
+
+}  // namespace opsel::dnn::cpu

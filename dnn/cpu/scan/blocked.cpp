@@ -1,0 +1,166 @@
+// Several threads on each line. With T threads a line has T + 1 parts. One thread scans the first,
+// a shorter one, while the others total those between; then all scan the last T from their carries.
+#include <algorithm>
+#include <memory>
+
+#include "dnn/cpu/fold/folder.h"
+#include "dnn/cpu/scan/line_scan.h"
+#include "dnn/cpu/scan/seams.h"
+
+namespace opsel::dnn::cpu {
+namespace {
+
+// With more lines, sharing them out is better, and the carries would need a large workspace.
+constexpr std::int64_t kMostLines = 4096;
+
+class BlockedPlan final : public Plan {
+ public:
+  BlockedPlan(const Scan& scan, const ScanKernels& kernels, const Config& config, Builder& builder)
+      : scanner_(builder.machine().isa, scan, kernels.scan, natural_direction(scan)),
+        folder_(builder.machine().isa, kernels.totals, scanner_.direction(), scan.lines[kFoldX],
+                {scan.dtype(kFoldX), {scan.length}, {scanner_.step(kFoldX)}}),
+        states_(*kernels.totals.states),
+        threads_(static_cast<int>(config["threads"])),
+        first_percent_(config["first_percent"]),
+        count_(scan.count()),
+        starts_(builder.reserve(count_ * States::kLargest, threads_ + 1)),
+        ends_(builder.reserve(count_ * States::kLargest, threads_ + 1)) {}
+
+  void exec(const Call& call) const override {
+    call.executor.run(threads_, [&](int part) {
+      if (part == 0) return scan(call, 0, cut(1));
+      total(call, part);
+    });
+    if (!carry(call)) return scan(call, 1, cut(threads_ + 1));
+    call.executor.run(threads_, [&](int task) {
+      // A thread returns to the part that its cache still holds.
+      const int part = task == 0 ? threads_ : task;
+      scan(call, part, cut(part + 1));
+    });
+    close_seams(call);
+  }
+
+ private:
+  // Where a part starts.
+  std::int64_t cut(std::int64_t part) const {
+    const std::int64_t length = scanner_.scan().length;
+    if (part == 0 || part > threads_) return part == 0 ? 0 : length;
+    const double share = static_cast<double>(first_percent_ + 100 * (part - 1)) /
+                         static_cast<double>(first_percent_ + 100 * threads_);
+    return static_cast<std::int64_t>(share * static_cast<double>(length)) / 32 * 32;
+  }
+  States start(const Call& call, int part) const { return {call.at(starts_, part), count_}; }
+  States end(const Call& call, int part) const { return {call.at(ends_, part), count_}; }
+
+  template <class Work>
+  void work_on_part(const Call& call, int part, Work work) const {
+    for_each_panel(inner_size(scanner_.scan().lines[kFoldOut]), 0, count_,
+                   [&](std::int64_t first, std::int64_t count) {
+                     PanelStates panel;
+                     work(first, count, panel.get());
+                     states_.copy(end(call, part).from(first), panel.get(), count);
+                   });
+  }
+
+  void scan(const Call& call, int part, std::int64_t stop) const {
+    work_on_part(call, part, [&](std::int64_t first, std::int64_t count, States states) {
+      if (part == 0) {
+        states_.reset(states, count);
+      } else {
+        states_.copy(states, start(call, part).from(first), count);
+      }
+      scanner_.run(call.data, first, count, cut(part), stop, states);
+    });
+  }
+
+  void total(const Call& call, int part) const {
+    const std::byte* x = scanner_.address(call.data, kFoldX, 0, 0);
+    work_on_part(call, part, [&](std::int64_t first, std::int64_t count, States states) {
+      folder_.fold(x, first, count, cut(part), cut(part + 1), states);
+    });
+  }
+
+  // Works out the state that each part starts from. False if regrouping may have spoilt one.
+  bool carry(const Call& call) const {
+    states_.copy(start(call, 1), end(call, 0), count_);
+    for (int part = 1; part < threads_; ++part) {
+      const States next = start(call, part + 1);
+      states_.copy(next, start(call, part), count_);
+      if (cut(part) == cut(part + 1)) continue;
+      states_.merge(next, end(call, part), count_);
+      if (states_.next_doubt(next, 0, count_) < count_) return false;
+    }
+    return true;
+  }
+
+  void close_seams(const Call& call) const {
+    const DType dtype = scanner_.scan().dtype(kFoldOut);
+    if (scanner_.scan().fold != Fold::kSum || !is_float(dtype)) return;
+    for (std::int64_t line = 0; line < count_; ++line) {
+      double previous = end(call, 1).plane<double>()[line];
+      for (int part = 2; part <= threads_; ++part) {
+        previous = close_seam(
+            dtype, previous,
+            {scanner_.address(call.data, kFoldOut, line, cut(part)), scanner_.step(kFoldOut),
+             cut(part + 1) - cut(part), start(call, part).plane<double>()[line],
+             end(call, part).plane<double>()[line]});
+      }
+    }
+  }
+
+  Scanner scanner_;
+  Folder folder_;
+  const StateFunctions& states_;
+  int threads_;
+  std::int64_t first_percent_;
+  std::int64_t count_;
+  Slot starts_;
+  Slot ends_;
+};
+
+class BlockedScan final : public Algorithm {
+ public:
+  // The cuts follow the thread count, and so do the bits.
+  BlockedScan() : Algorithm({"blocked", "1"}) {}
+
+  Availability is_available(const Problem& problem, const Machine& machine) const override {
+    const Scan scan(problem);
+    const std::optional<ScanKernels> kernels = vector_kernels(scan, machine.isa);
+    if (!kernels) return vector_availability(scan, machine.isa);
+    if (machine.threads == 1) return "there is only one thread";
+    if (scan.count() > kMostLines) return "there are too many lines";
+    if (scan.length < 64) return "the lines are too short";
+    return kernels->totals.may_cut(natural_direction(scan))
+               ? kAvailable
+               : "it cuts only those products whose factors are neighbours";
+  }
+
+  std::vector<Config> configs(const Problem& problem, const Machine& machine) const override {
+    const Scan scan(problem);
+    const double nanoseconds =
+        estimated_nanoseconds(problem, vector_kernels(scan, machine.isa)->scan);
+    const std::int64_t threads =
+        std::clamp<std::int64_t>(machine.threads_for(nanoseconds / 4), 2, scan.length / 32);
+    // The first part should take as long to scan as each other part takes to total.
+    std::vector<Config> configs;
+    for (const int percent : {35, 15, 60}) {
+      configs.push_back({{"threads", threads}, {"first_percent", percent}});
+    }
+    return configs;
+  }
+
+  PlanPtr build(const Problem& problem, const Config& config, Builder& builder) const override {
+    const Scan scan(problem);
+    return std::make_unique<BlockedPlan>(scan, *vector_kernels(scan, builder.machine().isa), config,
+                                         builder);
+  }
+};
+
+}  // namespace
+
+const Algorithm& blocked_scan() {
+  static const BlockedScan algorithm;
+  return algorithm;
+}
+
+}  // namespace opsel::dnn::cpu

@@ -1,0 +1,71 @@
+#include "dnn/cpu/scan/line_scan.h"
+
+#include <memory>
+#include <utility>
+
+namespace opsel::dnn::cpu {
+namespace {
+
+// Threads that write neighbouring lines must not share cache lines.
+constexpr std::int64_t kColumnGranule = 32;
+
+class LineScanPlan final : public Plan {
+ public:
+  LineScanPlan(Scanner scanner, int threads) : scanner_(std::move(scanner)), threads_(threads) {}
+
+  void exec(const Call& call) const override {
+    const Scan& scan = scanner_.scan();
+    parallel_panels(call.executor, threads_, scan.count(), inner_size(scan.lines[kFoldOut]),
+                    scanner_.direction() == Direction::kAcross ? kColumnGranule : 1,
+                    [&](std::int64_t first, std::int64_t count) {
+                      PanelStates panel;
+                      scanner_.kernels().states->reset(panel.get(), count);
+                      scanner_.run(call.data, first, count, 0, scan.length, panel.get());
+                    });
+  }
+
+ private:
+  Scanner scanner_;
+  int threads_;
+};
+
+}  // namespace
+
+std::vector<Config> LineScanAlgorithm::configs(const Problem& problem,
+                                               const Machine& machine) const {
+  const Scan scan(problem);
+  if (scan.count() == 1) return {{{"threads", 1}}};
+  return thread_configs(machine, estimated_nanoseconds(problem, kernels(scan, machine.isa)));
+}
+
+PlanPtr LineScanAlgorithm::build(const Problem& problem, const Config& config,
+                                 Builder& builder) const {
+  const Scan scan(problem);
+  const Isa isa = builder.machine().isa;
+  return std::make_unique<LineScanPlan>(Scanner(isa, scan, kernels(scan, isa), direction(scan)),
+                                        static_cast<int>(config["threads"]));
+}
+
+Availability vector_availability(const Scan& scan, Isa isa) {
+  return vector_kernels(scan, isa) ? kAvailable : "it has no kernels for complex numbers";
+}
+
+bool has_enough_lines(const Problem& problem, const Machine& machine) {
+  const Scan scan(problem);
+  const ScanKernels kernels = *vector_kernels(scan, machine.isa);
+  const Direction direction = natural_direction(scan);
+  const int threads = machine.threads_for(estimated_nanoseconds(problem, kernels.scan) / 4);
+  if (threads == 1 || !kernels.totals.may_cut(direction) || scan.length < 64 * threads) return true;
+  const std::int64_t inner = inner_size(scan.lines[kFoldOut]);
+  // Shorter pieces of a row waste what the hardware prefetches.
+  constexpr std::int64_t kLeastBytes = 1024;
+  const std::int64_t shares =
+      direction == Direction::kAlong
+          ? scan.count()
+          : scan.count() / inner * ceil_div(inner * size_of(scan.dtype(kFoldOut)), kLeastBytes);
+  constexpr double kFirstPass = 0.35;
+  return static_cast<double>(ceil_div(shares, threads)) <=
+         static_cast<double>(shares) * (1 + kFirstPass) / (threads + kFirstPass);
+}
+
+}  // namespace opsel::dnn::cpu

@@ -1,0 +1,34 @@
+// A scan within registers along each line. Lines that are not contiguous are gathered first, so the
+// order of operations is the same in every layout.
+#include "dnn/cpu/scan/line_scan.h"
+
+namespace opsel::dnn::cpu {
+namespace {
+
+class RowScan final : public LineScanAlgorithm {
+ public:
+  RowScan() : LineScanAlgorithm("rows", kReproducible) {}
+
+  Availability is_available(const Problem& problem, const Machine& machine) const override {
+    return vector_availability(Scan(problem), machine.isa);
+  }
+  bool is_preferred(const Problem& problem, const Machine& machine) const override {
+    return natural_direction(Scan(problem)) == Direction::kAlong &&
+           has_enough_lines(problem, machine);
+  }
+
+ private:
+  FoldKernels kernels(const Scan& scan, Isa isa) const override {
+    return vector_kernels(scan, isa)->scan;
+  }
+  Direction direction(const Scan& /*scan*/) const override { return Direction::kAlong; }
+};
+
+}  // namespace
+
+const Algorithm& row_scan() {
+  static const RowScan algorithm;
+  return algorithm;
+}
+
+}  // namespace opsel::dnn::cpu
