@@ -27,14 +27,17 @@ bool is_aligned(const flatbuffers::Vector<const wire::Measurement*>& candidates)
          reinterpret_cast<std::uintptr_t>(candidates.Data()) % alignof(wire::Measurement) == 0;
 }
 
-bool is_consistent(const wire::Machine& machine, std::uint32_t variant_count) {
+// Records could share one huge list, so what they claim is counted against the room that there is.
+bool is_consistent(const wire::Machine& machine, std::uint32_t variant_count, std::int64_t& room) {
   const auto& records = *machine.records();
   std::string_view previous;
   for (const wire::Record* record : records) {
     const std::string_view problem = record->problem()->string_view();
     if (problem <= previous || !is_amount(record->work())) return false;
     previous = problem;
-    if (!is_aligned(*record->candidates())) return false;
+    room -= std::ssize(problem) +
+            record->candidates()->size() * std::int64_t{sizeof(wire::Measurement)};
+    if (room < 0 || !is_aligned(*record->candidates())) return false;
     for (const wire::Measurement* candidate : *record->candidates()) {
       if (candidate->variant() >= variant_count) return false;
       if (!is_amount(candidate->seconds()) || !is_amount(candidate->spread())) return false;
@@ -52,8 +55,9 @@ bool is_well_formed(std::string_view buffer) {
                                  buffer.size(), options);
   if (!wire::VerifyCacheBuffer(verifier)) return false;
   const wire::Cache& cache = *wire::GetCache(buffer.data());
+  std::int64_t room = std::ssize(buffer);
   return std::all_of(cache.machines()->begin(), cache.machines()->end(), [&](const auto* machine) {
-    return is_consistent(*machine, cache.variants()->size());
+    return is_consistent(*machine, cache.variants()->size(), room);
   });
 }
 

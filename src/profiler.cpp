@@ -25,6 +25,8 @@ constexpr double kCheckedOperations = 1e6;
 constexpr std::int64_t kColdBytes = 96 << 20;
 // An adapter further behind than this will not win with another child.
 constexpr double kPromisingRatio = 2;
+// With more, no one child decides the time, and the candidates would be countless.
+constexpr std::size_t kMostVariedChildren = 2;
 
 class Profiler {
  public:
@@ -118,6 +120,7 @@ class Profiler {
   // Children are timed inside their parent, where they meet the caches as they will in use.
   std::vector<dnn::Choice> with_other_children(const Planned& parent) const {
     std::vector<dnn::Choice> choices;
+    if (parent.child_problems.size() > kMostVariedChildren) return choices;
     for (std::size_t i = 0; i < parent.child_problems.size(); ++i) {
       for (const Planned& child : plan_all(context_, parent.child_problems[i], {})) {
         if (!child.refusal.empty() || is_naive(child)) continue;

@@ -17,7 +17,7 @@ constexpr double kHeatSeconds = 12e-3;
 constexpr double kMostWaitingShare = 0.15;
 constexpr int kEnoughRounds = 5;
 constexpr int kMostRounds = 101;
-// Three times behind on its first call, a candidate is not timed again.
+// No noise explains being this many times behind.
 constexpr double kHopelessRatio = 3;
 // How far behind the leader a candidate may be and go on. It narrows with each round.
 constexpr double kFirstRoundTolerance = 0.6;
@@ -88,12 +88,16 @@ void Race::drop_losers() {
     if (runner.entry.is_eligible) eligible_leader = std::min(eligible_leader, seconds);
   }
   for (Runner& runner : runners_) {
-    if (!runner.is_running || (runner.entry.is_incumbent && rounds_ < kEnoughRounds)) continue;
+    if (!runner.is_running) continue;
     runner.is_running = has_a_chance(runner, runner.entry.is_eligible ? eligible_leader : leader);
   }
 }
 
 bool Race::has_a_chance(const Runner& runner, double rival) const {
+  // A gain must hold for the whole race, since a machine may favour some candidates for a while.
+  if (runner.entry.is_incumbent) {
+    return rounds_ < kEnoughRounds || fastest_of(runner.samples) < kHopelessRatio * rival;
+  }
   const double first = runner.entry.first_seconds;
   // A short first call is too rough to judge by, and costs little to repeat.
   if (rounds_ == 0) return first < std::max(kHopelessRatio * rival, rules_.sample_seconds * 4);

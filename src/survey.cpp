@@ -118,6 +118,7 @@ Survey survey(Context& context, const dnn::Problem& given, const Policy& given_p
     if (!is_pick_alone) include(plans, std::move(heuristic));
   } catch (const dnn::Error& error) {
     if (error.status() != OPSEL_UNAVAILABLE || is_pick_alone) throw;
+    context.log().write(OPSEL_LOG_WARNING, error.what());
   }
 
   for (Planned& planned : plans) {

@@ -33,12 +33,12 @@ class InspectionTest(CliTest):
         self.assert_refused("I/N", "tune", *WORDS, "--shard", "3/2")
 
     def test_algos_gives_reasons_and_follows_the_policy(self) -> None:
-        (report,) = self.json(
-            "algos", *WORDS, "--workspace-limit", "0", "--require", "deterministic"
-        )
+        (report,) = self.json("algos", *WORDS, "--workspace-limit", "0")
         by_choice = {candidate["choice"]: candidate for candidate in report["candidates"]}
         self.assertEqual(by_choice[report["pick"]]["workspace"], 0)
-        self.assertIn("deterministic", by_choice[report["pick"]]["traits"])
+        (strict,) = self.json("algos", *WORDS, "--require", "batch_invariant")
+        for candidate in strict["candidates"]:
+            self.assertTrue(candidate["refusal"] or "batch_invariant" in candidate["traits"])
         self.assertEqual(by_choice["bf16_via_f32"]["refusal"], "no operand is bf16")
         self.assertIn("unavailable: no operand is bf16", self.opsel("algos", *WORDS).stdout)
 

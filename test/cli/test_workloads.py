@@ -80,8 +80,10 @@ class WorkloadTest(CliTest):
     def test_standard_input_is_a_workload(self) -> None:
         self.assertIn(matmul(4), self.opsel("algos", "-f", "-", input=CLEAN).stdout)
 
-    def test_every_shipped_workload_can_be_planned(self) -> None:
+    def test_every_shipped_problem_has_a_fast_algorithm(self) -> None:
         files = [f"--file={path}" for path in (ROOT / "examples/workloads").glob("*.txt")]
         results = self.json("algos", *files)
         self.assertGreater(len(results), 40)
-        self.assertTrue(all(result["pick"] for result in results))
+        for result in results:
+            pick = next(c for c in result["candidates"] if c["choice"] == result["pick"])
+            self.assertNotIn("naive", pick["traits"], result["problem"])

@@ -38,7 +38,7 @@ class SimulatedTrack final : public Race::Track {
     const double total = each * static_cast<double>(calls);
     now_ += total;
     spent[candidate] += total;
-    if (is_crowded) waited_ += total;
+    if (is_crowded && is_waiting_visible) waited_ += total;
     return each;
   }
   double now() override { return now_; }
@@ -46,6 +46,7 @@ class SimulatedTrack final : public Race::Track {
 
   std::function<double(double)> drift = [](double) { return 1; };
   double crowded_until = 0;
+  bool is_waiting_visible = true;
   std::size_t ineligible = SIZE_MAX;
   std::vector<double> spent;
   bool was_crowded = false;
@@ -94,6 +95,13 @@ TEST(Race, WaitsOutAPassingDisturbance) {
   track.crowded_until = 0.05;
   EXPECT_EQ(winner(track.race()), 0);
   EXPECT_FALSE(track.was_crowded);
+}
+
+TEST(Race, AnEarlySpellThatFavoursARivalDoesNotDecide) {
+  SimulatedTrack track({100, 110});
+  track.crowded_until = 0.02;
+  track.is_waiting_visible = false;
+  EXPECT_EQ(winner(track.race()), 0);
 }
 
 TEST(Race, EndsAndSaysSoOnACrowdedMachine) {

@@ -103,7 +103,9 @@ class CommandLine {
         ->transform(
             CLI::IsMember({"deterministic", "batch_invariant", "capture_safe"}, CLI::ignore_case))
         ->option_text("TRAIT");
-    app.add_flag("-v,--verbose", settings_.verbose, "Log why each choice is made");
+    app.add_flag_callback(
+        "-v,--verbose", [this] { settings_.log_level = OPSEL_LOG_DEBUG; },
+        "Log why each choice is made");
   }
 
   void add_workloads(CLI::App& app, const char* help) {

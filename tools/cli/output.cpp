@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <nlohmann/json.hpp>
 
+#include "tools/cli/progress.h"
 #include "tools/cli/table.h"
 
 namespace opsel::cli {
@@ -25,6 +26,7 @@ void print_json(const Json& json) {
 
 void print_error(std::string_view message) {
   std::fflush(stdout);
+  Progress::erase();
   fmt::println(stderr, "opsel: {}", printable(std::string(message)));
 }
 

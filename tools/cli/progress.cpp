@@ -27,7 +27,7 @@ Progress::Progress(std::size_t done, std::size_t total, std::string_view activit
       .set_progress(done);
 }
 
-Progress::~Progress() {
+void Progress::erase() {
   if (isatty(STDERR_FILENO) != 0) std::cerr << "\r\033[K";
 }
 

@@ -10,7 +10,10 @@ class Progress {
  public:
   Progress(std::size_t done, std::size_t total, std::string_view activity);
   Progress(const Progress&) = delete;
-  ~Progress();
+  ~Progress() { erase(); }
+
+  // Makes way for a message.
+  static void erase();
 };
 
 }  // namespace opsel::cli

@@ -5,6 +5,8 @@
 #include <string_view>
 #include <utility>
 
+#include "tools/cli/output.h"
+
 namespace opsel::cli {
 namespace {
 
@@ -36,7 +38,10 @@ Context open_context(const Settings& settings, int threads) {
   options.cache = or_null(settings.cache);
   options.base_cache = or_null(settings.base_cache);
   options.record = "";
-  options.log_level = settings.verbose ? OPSEL_LOG_DEBUG : OPSEL_LOG_DEFAULT;
+  options.log_level = settings.log_level;
+  options.log_sink = [](void* /*user*/, opsel_log_level level, const char* message) {
+    print_error((level == OPSEL_LOG_WARNING ? "warning: " : "") + std::string(message));
+  };
   return Context(options);
 }
 

@@ -28,7 +28,7 @@ struct Settings {
   std::string max_isa;
   std::optional<std::string> cache;
   std::optional<std::string> base_cache;
-  bool verbose = false;
+  opsel_log_level log_level = OPSEL_LOG_DEFAULT;
 
   std::vector<std::string> problem_words;
   std::vector<std::string> workloads;

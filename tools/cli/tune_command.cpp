@@ -97,15 +97,18 @@ std::vector<Context> open_contexts(const Settings& settings) {
   if (settings.cache.value_or(inherited == nullptr ? "" : inherited).empty()) {
     throw BadInput("tune needs a file to store its results in: give --cache FILE");
   }
+  // Quietly, since the library's own warning says that it goes on without a bad cache.
+  Settings quiet = settings;
+  quiet.log_level = OPSEL_LOG_OFF;
+  check_cache(open_context(quiet, 1));
+
   std::vector<int> counts = settings.threads;
   std::ranges::sort(counts);
   counts.erase(std::ranges::unique(counts).begin(), counts.end());
   if (counts.empty()) counts.push_back(0);
   std::vector<Context> contexts;
-  for (const int threads : counts) {
-    contexts.push_back(open_context(settings, threads));
-    check_cache(contexts.back());
-  }
+  contexts.reserve(counts.size());
+  for (const int threads : counts) contexts.push_back(open_context(settings, threads));
   return contexts;
 }
 
