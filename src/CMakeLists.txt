@@ -2,7 +2,9 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(opsel_runtime STATIC ${sources})
 # Header-only spdlog has a registry of its own, apart from any in the host.
 target_link_libraries(opsel_runtime PUBLIC opsel_dnn opsel_cache Threads::Threads
-                      PRIVATE fmt::fmt-header-only)
+                      PRIVATE fmt::fmt-header-only ${CMAKE_DL_LIBS})
+set_source_files_properties(cuda_loader.cpp PROPERTIES
+  COMPILE_DEFINITIONS OPSEL_VERSION="${PROJECT_VERSION}")
 target_include_directories(opsel_runtime SYSTEM PRIVATE
   $<TARGET_PROPERTY:spdlog::spdlog_header_only,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_definitions(opsel_runtime PRIVATE SPDLOG_FMT_EXTERNAL SPDLOG_DISABLE_DEFAULT_LOGGER)

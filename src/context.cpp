@@ -7,6 +7,7 @@
 
 #include "dnn/cpu/cpu_device.h"
 #include "dnn/cpu/host.h"
+#include "src/cuda_loader.h"
 #include "src/thread_pool.h"
 
 namespace opsel::runtime {
@@ -66,8 +67,17 @@ dnn::Isa max_isa(const char* given) {
 }
 
 std::unique_ptr<dnn::Device> open_device(const opsel_context_options& options) {
-  constexpr std::array<std::string_view, 1> kDevices = {"cpu"};
-  if (options.device != nullptr) dnn::find_name(options.device, kDevices, "device");
+  constexpr std::array<std::string_view, 2> kDevices = {"cpu", "cuda"};
+  const std::string_view name = options.device == nullptr ? "cpu" : options.device;
+  const std::size_t colon = name.find(':');
+  const bool is_numbered = colon != std::string_view::npos;
+  if (dnn::find_name(name.substr(0, colon), kDevices, "device") == 1) {
+    const std::int64_t ordinal =
+        is_numbered ? dnn::parse_integer(name.substr(colon + 1), "the GPU's number") : 0;
+    if (ordinal < 0 || !std::in_range<int>(ordinal)) dnn::reject("no GPU has number ", ordinal);
+    return open_cuda(static_cast<int>(ordinal));
+  }
+  if (is_numbered) dnn::reject("device cpu takes no number");
   return dnn::cpu::make_device(
       dnn::cpu::registry(),
       dnn::cpu::host_machine(thread_count(options.threads), max_isa(options.max_isa)));

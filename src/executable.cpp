@@ -49,7 +49,8 @@ Executable::Executable(const Context& context, const dnn::Problem& problem,
       planned_(std::move(planned)),
       rules_(problem.size()),
       packings_(problem.size()),
-      is_empty_(problem.is_empty()) {
+      is_empty_(problem.is_empty()),
+      is_data_on_host_(context.device().accelerator() == nullptr) {
   for (int i = 0; i < problem.size(); ++i) {
     const dnn::Layout& layout = problem.operands[i].layout;
     if (!problem.is_output(i)) ++first_output_;
@@ -193,7 +194,7 @@ void Executable::execute(std::span<const opsel_argument> arguments, void* worksp
   }
   if (needed > 0) spans[touched++] = {address_of(workspace), address_of(workspace) + needed, count};
   check_overlaps(spans.first(touched), data);
-  problem_.op->check_data(problem_, data);
+  if (is_data_on_host_) problem_.op->check_data(problem_, data);
 
   if (tally_) tally_->count(problem_, data);
   const std::size_t padding = needed == 0 ? 0 : -address_of(workspace) % dnn::kWorkspaceAlignment;

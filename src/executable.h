@@ -66,6 +66,7 @@ class Executable {
   std::vector<std::optional<dnn::Packing>> packings_;
   int first_output_ = 0;
   bool is_empty_;
+  bool is_data_on_host_;
   std::shared_ptr<Recorder::Tally> tally_;  // Null unless its calls are recorded.
 };
 

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "dnn/core/accelerator.h"
 #include "src/description.h"
 #include "src/executable.h"
 
@@ -94,6 +95,16 @@ class ScratchLease {
   std::unique_ptr<Scratch> scratch_;
 };
 
+// While a graph is being recorded nothing may be measured, and the plan may not synchronise.
+opsel_policy for_capture(const opsel_policy* given, opsel_strategy default_strategy) {
+  opsel_policy policy = given == nullptr ? opsel_policy{} : *given;
+  if (Policy::from(given, default_strategy).strategy == OPSEL_STRATEGY_PROFILE) {
+    policy.strategy = OPSEL_STRATEGY_CACHED;
+  }
+  policy.required_traits |= OPSEL_CAPTURE_SAFE;
+  return policy;
+}
+
 }  // namespace
 
 struct OneShot::Entry {
@@ -151,6 +162,11 @@ std::shared_ptr<const OneShot::Entry> OneShot::add(std::string_view key,
 void OneShot::run(const opsel_description& description, const opsel_argument* arguments,
                   const opsel_policy* policy, void* stream) {
   check_structure(description);
+  opsel_policy capture_policy;
+  if (accelerator_ != nullptr && accelerator_->is_capturing(stream)) {
+    capture_policy = for_capture(policy, context_.strategy());
+    policy = &capture_policy;
+  }
   const ScratchLease scratch;
   scratch->key.write(description, arguments, policy);
   std::shared_ptr<const Entry> entry = find(scratch->key.view());
@@ -159,8 +175,12 @@ void OneShot::run(const opsel_description& description, const opsel_argument* ar
   scratch->arguments.resize(entry->order.size());
   std::ranges::transform(entry->order, scratch->arguments.begin(),
                          [&](int position) { return arguments[position]; });
-  if (const auto needed = static_cast<std::size_t>(entry->executable.workspace());
-      needed > scratch->workspace_bytes) {
+  const auto needed = static_cast<std::size_t>(entry->executable.workspace());
+  if (accelerator_ != nullptr && needed > 0) {
+    const dnn::Buffer workspace = accelerator_->borrow(entry->executable.workspace(), stream);
+    return entry->executable.execute(scratch->arguments, workspace.get(), needed, stream);
+  }
+  if (needed > scratch->workspace_bytes) {
     scratch->workspace = std::make_unique_for_overwrite<std::byte[]>(needed);  // NOLINT(*-c-arrays)
     scratch->workspace_bytes = needed;
   }

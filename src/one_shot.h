@@ -17,7 +17,8 @@ class OneShot {
   static constexpr std::size_t kMaxPlans = 1024;
 
   // `context` must outlive it.
-  explicit OneShot(Context& context) : context_(context) {}
+  explicit OneShot(Context& context)
+      : context_(context), accelerator_(context.device().accelerator()) {}
 
   void run(const opsel_description& description, const opsel_argument* arguments,
            const opsel_policy* policy, void* stream);
@@ -32,6 +33,7 @@ class OneShot {
                                    const opsel_argument* arguments, const opsel_policy* policy);
 
   Context& context_;
+  const dnn::Accelerator* accelerator_;
   mutable std::mutex mutex_;
   Entries entries_;  // The most recently used first.
   std::unordered_map<std::string_view, Entries::iterator> by_key_;

@@ -8,6 +8,7 @@
 #include <set>
 #include <utility>
 
+#include "dnn/core/accelerator.h"
 #include "src/bucket.h"
 #include "src/chooser.h"
 #include "src/field.h"
@@ -147,7 +148,10 @@ class Profiler {
                              entrant.result.failure);
       }
     } catch (const dnn::Error& error) {
-      if (error.status() != OPSEL_OUT_OF_MEMORY || is_incumbent) throw;
+      // A vendor's library may refuse a problem only when it is called.
+      const bool cannot_run =
+          error.status() == OPSEL_OUT_OF_MEMORY || error.status() == OPSEL_UNAVAILABLE;
+      if (!cannot_run || is_incumbent) throw;
       context_.log().write(OPSEL_LOG_INFO, choice, " is left out: ", error.what());
     }
   }
@@ -174,6 +178,10 @@ Tuned tune(Context& context, const dnn::Problem& problem, const Policy& policy,
     return is_good ? Tuned::kAlready : Tuned::kAgain;
   };
   if (problem.is_empty() || needed() == Tuned::kAlready) return Tuned::kAlready;
+  const dnn::Accelerator* accelerator = context.device().accelerator();
+  if (accelerator != nullptr && accelerator->is_capturing(nullptr)) {
+    dnn::fail(OPSEL_UNAVAILABLE, key, " is not measured while a graph is being captured");
+  }
   const std::scoped_lock lock(context.profiling_mutex());
   const Tuned outcome = needed();  // Another thread may have measured it meanwhile.
   if (outcome != Tuned::kAlready) {

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <utility>
 
+#include "dnn/core/accelerator.h"
 #include "dnn/core/walk.h"
 #include "dnn/cpu/host.h"
 
@@ -16,6 +17,8 @@ namespace {
 constexpr double kUsableShareOfMemory = 0.75;
 constexpr double kMostOperations = 1e13;
 constexpr std::int64_t kMaxCopies = 4096;
+// Emptying an accelerator's cache before each call takes far longer than a short call does.
+constexpr std::int64_t kMostColdCalls = 4;
 // All ones is a NaN in every floating type.
 constexpr int kPoison = 0xff;
 
@@ -26,12 +29,14 @@ bool is_weights(const dnn::Problem& problem, int operand) {
 std::int64_t mebibytes(double bytes) { return std::llround(std::max(0.0, bytes) / 0x1p20); }
 
 // The room that is left after the operands, which are counted here so that none is made in vain.
-double room_for(const dnn::Problem& problem) {
+double room_for(const dnn::Problem& problem, const dnn::Accelerator* accelerator) {
   double needed = 0;
   for (const dnn::Operand& operand : problem.operands) {
     needed += static_cast<double>(operand.layout.extent().size());
   }
-  const double room = kUsableShareOfMemory * dnn::cpu::available_memory();
+  double memory = dnn::cpu::available_memory();
+  if (accelerator != nullptr) memory = std::min(memory, accelerator->available_memory());
+  const double room = kUsableShareOfMemory * memory;
   if (needed > room) {
     dnn::fail(OPSEL_OUT_OF_MEMORY, problem.text(), " is too large to try here: it needs ",
               mebibytes(needed), " MiB, and the limit is ", mebibytes(room),
@@ -42,6 +47,14 @@ double room_for(const dnn::Problem& problem) {
               " is too large to try: the limit is 10^13 operations a call");
   }
   return room - needed;
+}
+
+dnn::Buffer host_memory(std::int64_t bytes) {
+  return {new std::byte[bytes], [](const std::byte* memory) { delete[] memory; }};
+}
+
+std::byte* start_of(const dnn::Problem& problem, dnn::Data data, int operand) {
+  return static_cast<std::byte*>(data[operand]) + problem.operands[operand].layout.extent().begin;
 }
 
 bool holds_poison(const dnn::Layout& layout, const void* data) {
@@ -60,10 +73,13 @@ bool holds_poison(const dnn::Layout& layout, const void* data) {
 Trial::Trial(const Context& context, const dnn::Problem& problem, const Setting& setting)
     : context_(context),
       problem_(problem),
-      room_(room_for(problem)),
+      accelerator_(context.device().accelerator()),
+      stream_(accelerator_ == nullptr ? nullptr : accelerator_->stream()),
+      room_(room_for(problem, accelerator_)),
       data_(make_operands({})),
       expectation_(problem, data_, setting.checked_operations),
-      rotation_{data_} {
+      rotation_{accelerator_ == nullptr ? data_ : upload_operands()} {
+  if (accelerator_ != nullptr) return;  // It empties its cache itself.
   std::int64_t weight_bytes = 0;
   bool are_packed = true;
   for (int i = 0; i < problem.size(); ++i) {
@@ -97,17 +113,35 @@ std::vector<void*> Trial::make_operands(const std::vector<void*>& shared) {
   for (int i = 0; i < problem_.size(); ++i) {
     if (!shared.empty() && !is_weights(problem_, i)) continue;
     const dnn::Extent extent = problem_.operands[i].layout.extent();
-    std::byte* start =
-        buffers_.emplace_back(context_.device().allocate(extent.size(), dnn::Device::Use::kData))
-            .get();
+    buffers_.push_back(accelerator_ == nullptr
+                           ? context_.device().allocate(extent.size(), dnn::Device::Use::kData)
+                           : host_memory(extent.size()));
+    std::byte* start = buffers_.back().get();
     data[i] = start - extent.begin;
     if (!shared.empty()) {
-      std::memcpy(start, static_cast<std::byte*>(shared[i]) + extent.begin, extent.size());
+      std::memcpy(start, start_of(problem_, shared, i), extent.size());
     } else if (!problem_.is_output(i)) {
       problem_.op->fill(problem_, i, data[i], random);
     }
   }
   return data;
+}
+
+std::vector<void*> Trial::upload_operands() {
+  std::vector<void*> data;
+  for (int i = 0; i < problem_.size(); ++i) {
+    const dnn::Extent extent = problem_.operands[i].layout.extent();
+    buffers_.push_back(context_.device().allocate(extent.size(), dnn::Device::Use::kData));
+    data.push_back(buffers_.back().get() - extent.begin);
+    if (problem_.is_output(i)) continue;
+    accelerator_->copy(buffers_.back().get(), start_of(problem_, data_, i), extent.size());
+  }
+  return data;
+}
+
+void Trial::poison(void* memory, std::int64_t bytes) const {
+  if (accelerator_ != nullptr) return accelerator_->fill(memory, kPoison, bytes);
+  std::memset(memory, kPoison, bytes);
 }
 
 const std::vector<Trial::Arguments>& Trial::arguments_for(const Executable& candidate) {
@@ -131,7 +165,7 @@ const std::vector<Trial::Arguments>& Trial::arguments_for(const Executable& cand
     for (int i = 0; i < problem_.size(); ++i) {
       opsel_argument& argument = set.list.emplace_back(data[i], nullptr);
       if (!problem_.operands[i].constant) continue;
-      set.packed.push_back(std::make_unique<opsel_packed>(candidate.pack(i, data[i], nullptr)));
+      set.packed.push_back(std::make_unique<opsel_packed>(candidate.pack(i, data[i], stream_)));
       argument.packed = set.packed.back().get();
     }
     sets.push_back(std::move(set));
@@ -139,19 +173,20 @@ const std::vector<Trial::Arguments>& Trial::arguments_for(const Executable& cand
   return sets;
 }
 
-void Trial::run(const Executable& candidate, const Arguments& arguments) {
-  candidate.execute(arguments.list, workspace_.get(), workspace_bytes_, nullptr);
-}
-
 Trial::Outcome Trial::check(const Executable& candidate) {
   arguments_for(candidate);
   for (int i = 0; i < problem_.size(); ++i) {
     if (problem_.is_output(i)) {
-      std::memset(buffers_[i].get(), kPoison, problem_.operands[i].layout.extent().size());
+      poison(start_of(problem_, rotation_[0], i), problem_.operands[i].layout.extent().size());
     }
   }
-  if (workspace_) std::memset(workspace_.get(), kPoison, candidate.workspace());
+  if (workspace_) poison(workspace_.get(), candidate.workspace());
   const double seconds = seconds_per_call(candidate, 1);
+  for (int i = 0; i < problem_.size() && accelerator_ != nullptr; ++i) {
+    if (!problem_.is_output(i)) continue;
+    accelerator_->copy(start_of(problem_, data_, i), start_of(problem_, rotation_[0], i),
+                       problem_.operands[i].layout.extent().size());
+  }
   return {find_fault(), seconds};
 }
 
@@ -168,11 +203,15 @@ std::string Trial::find_fault() const {
 
 double Trial::seconds_per_call(const Executable& candidate, std::int64_t calls) {
   const std::vector<Arguments>& sets = arguments_for(candidate);
-  const auto start = std::chrono::steady_clock::now();
-  for (std::int64_t call = 0; call < calls; ++call) {
+  const auto run = [&] {
     if (++turn_ >= sets.size()) turn_ = 0;
-    run(candidate, sets[turn_]);
+    candidate.execute(sets[turn_].list, workspace_.get(), workspace_bytes_, stream_);
+  };
+  if (accelerator_ != nullptr) {
+    return accelerator_->seconds_per_call(std::min(calls, kMostColdCalls), run);
   }
+  const auto start = std::chrono::steady_clock::now();
+  for (std::int64_t call = 0; call < calls; ++call) run();
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
   return elapsed.count() / static_cast<double>(calls);
 }

@@ -12,7 +12,7 @@
 namespace opsel::runtime {
 
 // Private operands for one canonical problem, with its real strides and random values, on which
-// candidates are checked and timed.
+// candidates are checked and timed. On an accelerator they are made and judged in host copies.
 class Trial {
  public:
   struct Setting {
@@ -41,18 +41,21 @@ class Trial {
 
   void claim(double bytes);
   std::vector<void*> make_operands(const std::vector<void*>& shared);
+  std::vector<void*> upload_operands();
+  void poison(void* memory, std::int64_t bytes) const;
   const std::vector<Arguments>& arguments_for(const Executable& candidate);
-  void run(const Executable& candidate, const Arguments& arguments);
   std::string find_fault() const;
 
   const Context& context_;
   const dnn::Problem& problem_;
+  const dnn::Accelerator* accelerator_;
+  void* stream_;
   double room_;  // The bytes that it may still take.
   std::vector<dnn::Buffer> buffers_;
-  std::vector<void*> data_;
+  std::vector<void*> data_;  // In host memory.
   dnn::Expectation expectation_;
   std::int64_t copies_ = 1;
-  std::vector<std::vector<void*>> rotation_;
+  std::vector<std::vector<void*>> rotation_;                 // In the device's memory.
   std::map<std::string, std::vector<Arguments>> arguments_;  // By packed format.
   std::size_t turn_ = 0;
   dnn::Buffer workspace_;

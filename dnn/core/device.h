@@ -37,6 +37,8 @@ struct Machine {
 // Device memory, aligned as a workspace is.
 using Buffer = std::shared_ptr<std::byte>;
 
+class Accelerator;
+
 class Device {
  public:
   using Properties = std::vector<std::pair<std::string, std::string>>;
@@ -50,6 +52,8 @@ class Device {
   virtual const std::string& key() const = 0;
   virtual Properties properties() const = 0;
   virtual const Registry& registry() const = 0;
+  // Null when its memory is the host's.
+  virtual const Accelerator* accelerator() const { return nullptr; }
 
   virtual Buffer allocate(std::int64_t bytes, Use use) const = 0;
   // The type converter: copies data[0] to data[1], whose layouts have one shape, with no workspace.

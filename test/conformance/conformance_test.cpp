@@ -59,7 +59,7 @@ TEST_P(Conformance, EveryAlgorithmMatchesTheReference) {
     ran.merge(check_everywhere(problem, scenario));
   }
   if (HasFailure()) return;
-  const dnn::Registry& registry = dnn::cpu::registry();
+  const dnn::Registry& registry = contexts().front()->device().registry();
   for (const dnn::Algorithm* algorithm : registry.algorithms(registry.find_operator(GetParam()))) {
     EXPECT_TRUE(ran.contains(std::string(algorithm->name()))) << algorithm->name() << " never ran";
   }

@@ -9,6 +9,7 @@
 #include <deque>
 #include <utility>
 
+#include "dnn/core/accelerator.h"
 #include "dnn/core/parse.h"
 #include "dnn/core/verify.h"
 #include "dnn/core/walk.h"
@@ -29,6 +30,13 @@ void run_in_reverse(void* /*user*/, int count, opsel_task task, void* closure) {
 
 std::vector<std::unique_ptr<runtime::Context>> make_contexts() {
   std::vector<std::unique_ptr<runtime::Context>> made;
+  if (const char* device = std::getenv("OPSEL_TEST_DEVICE")) {
+    opsel_context_options options{};
+    options.device = device;
+    options.cache = "";
+    made.push_back(std::make_unique<runtime::Context>(options));
+    return made;
+  }
   const char* only = std::getenv("OPSEL_TEST_ISA");
   const int best = static_cast<int>(dnn::cpu::best_isa());
   for (int isa = best; isa >= 0; --isa) {
@@ -48,6 +56,18 @@ std::vector<std::unique_ptr<runtime::Context>> make_contexts() {
   return made;
 }
 
+class SkipWithoutDevice final : public testing::Environment {
+  void SetUp() override {
+    try {
+      if (std::getenv("OPSEL_TEST_DEVICE") != nullptr) contexts();
+    } catch (const dnn::Error& error) {
+      if (error.status() != OPSEL_UNAVAILABLE) throw;
+      GTEST_SKIP() << error.what();
+    }
+  }
+};
+[[maybe_unused]] const auto* const kSkip = testing::AddGlobalTestEnvironment(new SkipWithoutDevice);
+
 // One problem's operands in guarded memory.
 class Operands {
  public:
@@ -57,6 +77,7 @@ class Operands {
       const dnn::Extent extent = layout(i).extent();
       data_.push_back(memory_.emplace_back(extent.size(), !random.one_in(3)).data() - extent.begin);
       if (!problem.is_output(i)) problem.op->fill(problem, i, data_[i], random);
+      if (problem.name_of(i) == scenario.on_host) on_host_ = i;
     }
     if (scenario.prepare) scenario.prepare(problem, data_);
     while (!problem.is_output(first_output_)) {
@@ -72,23 +93,15 @@ class Operands {
 
   dnn::Data data() const { return data_; }
 
-  void run(const runtime::Executable& executable) const {
+  void run(const runtime::Executable& executable, const dnn::Device& device) const {
     for (int i = first_output_; i < problem_.size(); ++i) memory_[i].poison();
-    std::deque<opsel_packed> packed;
-    std::vector<opsel_argument> arguments;
-    for (int i = 0; i < problem_.size(); ++i) {
-      opsel_argument& argument = arguments.emplace_back();
-      if (problem_.operands[i].constant) {
-        argument.packed = &packed.emplace_back(executable.pack(i, data_[i], nullptr));
-      } else if (i == aliased_) {
-        std::memcpy(memory_[first_output_].data(), memory_[i].data(), layout(i).extent().size());
-        argument.data = data_[first_output_];
-      } else if (problem_.op->reads(problem_, i)) {
-        argument.data = data_[i];
-      }
+    if (aliased_ >= 0) {
+      std::memcpy(memory_[first_output_].data(), memory_[aliased_].data(),
+                  layout(aliased_).extent().size());
     }
+    if (device.accelerator() != nullptr) return run_on_copies(executable, device);
     const GuardedMemory workspace(executable.workspace(), /*guard_at_end=*/true);
-    executable.execute(arguments, workspace.data(), executable.workspace(), nullptr);
+    execute(executable, data_, workspace.data(), nullptr);
   }
 
   // Poisons the outputs' elements, and returns their bytes. Sets `stray` if any other was written.
@@ -109,6 +122,42 @@ class Operands {
   }
 
  private:
+  void execute(const runtime::Executable& executable, dnn::Data data, void* workspace,
+               void* stream) const {
+    std::deque<opsel_packed> packed;
+    std::vector<opsel_argument> arguments;
+    for (int i = 0; i < problem_.size(); ++i) {
+      opsel_argument& argument = arguments.emplace_back();
+      if (problem_.operands[i].constant) {
+        argument.packed = &packed.emplace_back(executable.pack(i, data[i], stream));
+      } else if (problem_.op->reads(problem_, i)) {
+        argument.data = data[i == aliased_ ? first_output_ : i];
+      }
+    }
+    executable.execute(arguments, workspace, executable.workspace(), stream);
+  }
+
+  // Whole pages are copied, so that alignment is kept and a stray write comes back.
+  void run_on_copies(const runtime::Executable& executable, const dnn::Device& device) const {
+    const dnn::Accelerator& accelerator = *device.accelerator();
+    std::vector<dnn::Buffer> copies;
+    std::vector<void*> data = data_;
+    for (int i = 0; i < problem_.size(); ++i) {
+      const std::span<std::byte> pages = memory_[i].pages();
+      copies.push_back(device.allocate(std::ssize(pages), dnn::Device::Use::kData));
+      accelerator.copy(copies[i].get(), pages.data(), std::ssize(pages));
+      if (i == on_host_) continue;
+      data[i] = copies[i].get() + (static_cast<std::byte*>(data_[i]) - pages.data());
+    }
+    const dnn::Buffer workspace = device.allocate(executable.workspace(), dnn::Device::Use::kData);
+    accelerator.fill(workspace.get(), static_cast<int>(kPoison), executable.workspace());
+    execute(executable, data, workspace.get(), accelerator.stream());
+    for (int i = first_output_; i < problem_.size(); ++i) {
+      const std::span<std::byte> pages = memory_[i].pages();
+      accelerator.copy(pages.data(), copies[i].get(), std::ssize(pages));
+    }
+  }
+
   const dnn::Layout& layout(int i) const { return problem_.operands[i].layout; }
   bool is_inexact(int i) const { return !is_integer(layout(i).dtype); }
   std::complex<double> to_complex(int i, std::int64_t offset) const {
@@ -120,6 +169,7 @@ class Operands {
   std::vector<void*> data_;
   int first_output_ = 0;
   int aliased_ = -1;
+  int on_host_ = -1;
 };
 
 // Calls visit(operand, offset, value) for each element of each named operand.
@@ -165,7 +215,7 @@ std::set<std::string> check_everywhere(const dnn::Problem& problem, const Scenar
       const bool is_new = ran.insert(choice.algorithm).second;
       if ((traits & OPSEL_NAIVE) != 0 && !is_new) continue;
 
-      operands.run({*context, problem, canonical, std::move(planned)});
+      operands.run({*context, problem, canonical, std::move(planned)}, context->device());
       std::string fault = expectation.find_mismatch(operands.data());
       if (fault.empty() && scenario.inspect) fault = scenario.inspect(problem, operands.data());
       bool stray = false;

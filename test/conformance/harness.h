@@ -19,7 +19,8 @@ namespace opsel::test {
 dnn::Problem parse(std::string_view text);
 
 // For each instruction set (or OPSEL_TEST_ISA alone): one thread; three that split even tiny work
-// and assume a tiny cache; and 64 whose tasks run one by one in reverse.
+// and assume a tiny cache; and 64 whose tasks run one by one in reverse. With OPSEL_TEST_DEVICE it
+// is that device alone, and without that device every test is skipped.
 const std::vector<std::unique_ptr<runtime::Context>>& contexts();
 
 struct Scenario {
@@ -29,6 +30,8 @@ struct Scenario {
   std::function<void(const dnn::Problem&, dnn::Data)> prepare = {};
   // Further checks on each result. It returns what is wrong, or nothing.
   std::function<std::string(const dnn::Problem&, dnn::Data)> inspect = {};
+  // On an accelerator: the name of an input that stays in host memory.
+  std::string on_host = {};
 };
 
 // Each result must match the reference and leave the gaps alone, with poisoned outputs and

@@ -47,6 +47,9 @@ class GroupedMatmul final : public Operator {
                    {"out", Role::kRepeated | Role::kOutput}},
                   product_attributes()}) {}
 
+  // Reached through a problem, it is the same object in a module that is loaded later.
+  const Operator& single = matmul_operator();
+
   std::vector<Operand> infer(Description& inputs) const override {
     check_lists(inputs);
     const std::span as = inputs.all(kAs);
@@ -137,7 +140,7 @@ Product group_product(const Problem& problem, int group) {
 }
 
 Problem group_problem(const Problem& problem, int group) {
-  Description single(matmul_operator());
+  Description single(static_cast<const GroupedMatmul*>(problem.op)->single);
   single.attributes = problem.attributes;
   single.math = problem.math;
   for (int i = group, count = group_count(problem); i < problem.size(); i += count) {

@@ -200,7 +200,7 @@ const Operator& segment_matmul_weight_grad_operator() {
 }
 
 SegmentedProduct::SegmentedProduct(const Problem& problem)
-    : is_gradient(problem.op == &segment_matmul_weight_grad_operator()),
+    : is_gradient(problem.operands[kW].layout.rank() == 2),
       segments(problem.operands[kPtr].layout.shape[0] - 1),
       ptr_dtype(problem.operands[kPtr].layout.dtype),
       ptr_stride(problem.operands[kPtr].layout.strides[0]) {
