@@ -23,7 +23,7 @@ bool is_amount(double value) { return value >= 0 && std::isfinite(value); }
 
 // The verifier checks the alignment of a vector's length, but not that of its elements.
 bool is_aligned(const flatbuffers::Vector<const wire::Measurement*>& candidates) {
-  return candidates.size() == 0 ||
+  return candidates.empty() ||
          reinterpret_cast<std::uintptr_t>(candidates.Data()) % alignof(wire::Measurement) == 0;
 }
 
@@ -143,7 +143,7 @@ Image::Image(Bytes bytes, std::string_view name) : bytes_(std::move(bytes)) {
   }
 }
 
-bool Image::empty() const { return root(bytes_).machines()->size() == 0; }
+bool Image::empty() const { return root(bytes_).machines()->empty(); }
 
 std::uint64_t Image::checksum() const { return trailer_of(bytes_.view()).checksum; }
 

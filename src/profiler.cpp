@@ -102,13 +102,14 @@ class Profiler {
       if (!planned.refusal.empty()) continue;
       is_naive(planned) ? naive.push_back(std::move(planned)) : enter(std::move(planned));
     }
-    for (std::size_t i = 0, count = field_.entrants().size(); i < count; ++i) {
-      const Entrant& entrant = field_.entrants()[i];
+    std::vector<dnn::Choice> trees;
+    for (const Entrant& entrant : field_.entrants()) {
       if (entrant.entry.first_seconds > kPromisingRatio * best_first_seconds_) continue;
-      for (const dnn::Choice& choice : with_other_children(entrant.executable.planned())) {
-        std::optional<Planned> planned = plan_exactly(context_, problem_, choice, {});
-        if (planned) enter(*std::move(planned));
-      }
+      add_with_other_children(entrant.executable.planned(), trees);
+    }
+    for (dnn::Choice& tree : trees) {
+      std::optional<Planned> planned = plan_exactly(context_, problem_, std::move(tree), {});
+      if (planned) enter(*std::move(planned));
     }
     // A naive plan never wins and may take minutes, so it runs only if nothing else was right.
     for (Planned& planned : naive) {
@@ -119,16 +120,14 @@ class Profiler {
   }
 
   // Children are timed inside their parent, where they meet the caches as they will in use.
-  std::vector<dnn::Choice> with_other_children(const Planned& parent) const {
-    std::vector<dnn::Choice> choices;
-    if (parent.child_problems.size() > kMostVariedChildren) return choices;
+  void add_with_other_children(const Planned& parent, std::vector<dnn::Choice>& trees) const {
+    if (parent.child_problems.size() > kMostVariedChildren) return;
     for (std::size_t i = 0; i < parent.child_problems.size(); ++i) {
       for (const Planned& child : plan_all(context_, parent.child_problems[i], {})) {
         if (!child.refusal.empty() || is_naive(child)) continue;
-        choices.emplace_back(parent.choice).children[i] = child.choice;
+        trees.emplace_back(parent.choice).children[i] = child.choice;
       }
     }
-    return choices;
   }
 
   void enter(Planned planned, bool is_incumbent = false) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 #include <utility>
 
 namespace opsel::runtime {
@@ -21,11 +22,11 @@ void rank(std::vector<cache::Candidate>& candidates, std::span<const Incumbent> 
   std::ranges::stable_sort(candidates, {}, [](const cache::Candidate& candidate) {
     return std::pair(!candidate.failure.empty(), candidate.seconds);
   });
-  for (auto incumbent = incumbents.rbegin(); incumbent != incumbents.rend(); ++incumbent) {
-    const auto holder = std::ranges::find(candidates, incumbent->choice, &cache::Candidate::choice);
+  for (const Incumbent& incumbent : std::views::reverse(incumbents)) {
+    const auto holder = std::ranges::find(candidates, incumbent.choice, &cache::Candidate::choice);
     if (holder == candidates.end() || !holder->failure.empty()) continue;
     const auto beats = [&](const cache::Candidate& rival) {
-      return clearly_beats(rival, *holder) && rival.seconds < incumbent->bar;
+      return clearly_beats(rival, *holder) && rival.seconds < incumbent.bar;
     };
     std::rotate(std::stable_partition(candidates.begin(), holder, beats), holder, holder + 1);
   }

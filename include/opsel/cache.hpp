@@ -6,6 +6,7 @@
 #include <exception>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "opsel/cache.h"
@@ -60,7 +61,7 @@ inline std::string cache_bytes(const Context& context) {
   detail::Callback sink([&](const void* data, std::size_t size) {
     bytes.assign(static_cast<const char*>(data), size);
   });
-  sink.finish(opsel_context_save_bytes(context.get(), sink.call, &sink));
+  sink.finish(opsel_context_save_bytes(context.get(), decltype(sink)::call, &sink));
   return bytes;
 }
 
@@ -78,14 +79,14 @@ inline void flush_record(const Context& context) {
 template <class Visit>
 void list_cache(const Context& context, const std::string& path, Visit visit) {
   detail::Callback sink([&](const CacheRecord* record) { visit(*record); });
-  sink.finish(opsel_cache_list(context.get(), path.c_str(), sink.call, &sink));
+  sink.finish(opsel_cache_list(context.get(), path.c_str(), decltype(sink)::call, &sink));
 }
 
 // Removes each record for which keep(const CacheRecord&) is false.
 template <class Keep>
 void prune_cache(const Context& context, const std::string& path, Keep keep) {
   detail::Callback filter([&](const CacheRecord* record) -> bool { return keep(*record); });
-  filter.finish(opsel_cache_prune(context.get(), path.c_str(), filter.call, &filter));
+  filter.finish(opsel_cache_prune(context.get(), path.c_str(), decltype(filter)::call, &filter));
 }
 
 // Returns how many records `output` has.

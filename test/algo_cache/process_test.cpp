@@ -14,6 +14,7 @@
 #include "algo_cache/cache_file.h"
 #include "algo_cache/error.h"
 #include "algo_cache/store.h"
+#include "dnn/core/random.h"
 #include "test/algo_cache/samples.h"
 
 namespace opsel::test {
@@ -63,7 +64,7 @@ TEST_P(Writers, TwoHundredKillsLeaveAValidFileWithAllThatWasSaved) {
       mmap(nullptr, sizeof(int), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   ASSERT_NE(shared, MAP_FAILED);
   std::atomic<int>& saved = *new (shared) std::atomic<int>(GetParam());
-  std::mt19937 random(1);
+  dnn::Random random(1);
   for (int kills = 0; kills < 200; ++kills) {
     const int before = saved;
     const pid_t child = start_process([&] {
@@ -77,7 +78,7 @@ TEST_P(Writers, TwoHundredKillsLeaveAValidFileWithAllThatWasSaved) {
       ASSERT_EQ(waitpid(child, nullptr, WNOHANG), 0);
       std::this_thread::sleep_for(std::chrono::microseconds(100));
     }
-    std::this_thread::sleep_for(std::chrono::microseconds(random() % 5000));
+    std::this_thread::sleep_for(std::chrono::microseconds(random.between(0, 5000)));
     kill(child, SIGKILL);
     int status = 0;
     waitpid(child, &status, 0);

@@ -21,6 +21,7 @@ class SimulatedTrack final : public Race::Track {
   // The first is the incumbent.
   std::vector<Race::Result> race(const Race::Rules& rules = {0.1}) {
     std::vector<Race::Entry> entries;
+    entries.reserve(microseconds_.size());
     for (std::size_t i = 0; i < microseconds_.size(); ++i) {
       entries.push_back({microseconds_[i] * 1.3e-6, i != ineligible, i == 0});
     }
