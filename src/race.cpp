@@ -2,8 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
-#include <span>
+#include <utility>
 
 #include "src/samples.h"
 
@@ -19,8 +18,8 @@ constexpr int kEnoughRounds = 5;
 constexpr int kMostRounds = 101;
 // No noise explains being this many times behind.
 constexpr double kHopelessRatio = 3;
-// How far behind the leader a candidate may be and go on. It narrows with each round.
-constexpr double kFirstRoundTolerance = 0.6;
+// How far behind the leader a candidate may be and go on. It is divided by the rounds run.
+constexpr double kTolerance = 0.6;
 
 }  // namespace
 
@@ -44,7 +43,12 @@ std::vector<Race::Result> Race::run(const std::vector<Entry>& entries) {
     rounds_ = rounds_before;
     if (is_patience_over) break;
   }
-  return results();
+  std::vector<Result> results;
+  results.reserve(runners_.size());
+  for (const Runner& runner : runners_) {
+    results.push_back({seconds_of(runner), noise_of(runner.times()), fastest_of(runner.times())});
+  }
+  return results;
 }
 
 // Whether it was undisturbed.
@@ -64,8 +68,8 @@ void Race::run_round() {
     // Back and forth, so that nobody always follows the same rival.
     const int index = rounds_ % 2 == 0 ? step : count - 1 - step;
     Runner& runner = runners_[index];
-    if (!runner.is_running) continue;
-    double estimate = runner.samples.empty() ? runner.entry.first_seconds : runner.samples.back();
+    if (!runner.is_running()) continue;
+    double estimate = runner.times().back();
     if (estimate < kLongCallSeconds) {
       // This call brings the candidate's weights back into the caches, and wakes its threads.
       estimate = std::min(estimate, track_.seconds_per_call(index, 1));
@@ -79,17 +83,21 @@ void Race::run_round() {
 
 void Race::drop_losers() {
   if (!rules_.drops_losers) return;
-  double leader = std::numeric_limits<double>::infinity();
-  double eligible_leader = leader;
-  for (const Runner& runner : runners_) {
-    if (!runner.is_running) continue;
-    const double seconds = rounds_ == 0 ? runner.entry.first_seconds : median_of(runner.samples);
-    leader = std::min(leader, seconds);
-    if (runner.entry.is_eligible) eligible_leader = std::min(eligible_leader, seconds);
+  using Leader = std::pair<double, std::size_t>;  // A median, and whose it is.
+  Leader overall{INFINITY, 0};
+  Leader eligible = overall;
+  for (std::size_t i = 0; i < runners_.size(); ++i) {
+    if (!runners_[i].is_running()) continue;
+    const Leader standing{median_of(runners_[i].times()), i};
+    overall = std::min(overall, standing);
+    if (runners_[i].entry.is_eligible) eligible = std::min(eligible, standing);
   }
   for (Runner& runner : runners_) {
-    if (!runner.is_running) continue;
-    runner.is_running = has_a_chance(runner, runner.entry.is_eligible ? eligible_leader : leader);
+    const auto [seconds, leader] = runner.entry.is_eligible ? eligible : overall;
+    if (!runner.is_running() || &runner == &runners_[leader] || has_a_chance(runner, seconds))
+      continue;
+    runner.beaten_by = leader;
+    runner.behind = median_of(runner.times()) / seconds;
   }
 }
 
@@ -98,11 +106,11 @@ bool Race::has_a_chance(const Runner& runner, double rival) const {
   if (runner.entry.is_incumbent) {
     return rounds_ < kEnoughRounds || fastest_of(runner.samples) < kHopelessRatio * rival;
   }
+  // A short first call is too rough to judge by, and in the first round the caches still settle.
   const double first = runner.entry.first_seconds;
-  // A short first call is too rough to judge by, and costs little to repeat.
-  if (rounds_ == 0) return first < std::max(kHopelessRatio * rival, rules_.sample_seconds * 4);
-  const double reach = rival * (1 + kFirstRoundTolerance / rounds_);
-  if (rounds_ == 1) return std::min(first, runner.samples.front()) <= reach;
+  if (rounds_ == 0 && first < 4 * rules_.sample_seconds) return true;
+  if (rounds_ < 2) return std::min(first, runner.times().back()) < kHopelessRatio * rival;
+  const double reach = rival * (1 + kTolerance / rounds_);
   if (rounds_ < 2 * kEnoughRounds) return fastest_of(runner.samples) <= reach;
   return median_of(runner.samples) <= reach + 3 * noise_of(runner.samples) * rival;
 }
@@ -113,22 +121,14 @@ bool Race::is_over(double elapsed) const {
   if (rounds_ < kEnoughRounds) return rounds_ >= 2 && elapsed > kMostOverrun * rules_.seconds;
   if (elapsed >= rules_.seconds) return true;
   if (!rules_.drops_losers) return false;
-  return rounds_ >= kMostRounds || std::ranges::count(runners_, true, &Runner::is_running) == 1;
+  return rounds_ >= kMostRounds || std::ranges::count_if(runners_, &Runner::is_running) == 1;
 }
 
-std::vector<Race::Result> Race::results() const {
-  const std::span<const double> finisher =
-      std::ranges::find(runners_, true, &Runner::is_running)->samples;
-  std::vector<Result> all;
-  for (const Runner& runner : runners_) {
-    std::span<const double> samples = runner.samples;
-    // One that dropped out is judged against a finisher in the rounds that both ran.
-    const double drift =
-        samples.empty() ? 1 : median_of(finisher) / median_of(finisher.first(samples.size()));
-    if (samples.empty()) samples = {&runner.entry.first_seconds, 1};
-    all.push_back({median_of(samples) * drift, noise_of(samples), fastest_of(samples)});
-  }
-  return all;
+// One that dropped out keeps its distance from the rival that put it out. Its own early samples
+// would flatter it if the machine slowed down afterwards.
+double Race::seconds_of(const Runner& runner) const {
+  if (!runner.beaten_by) return median_of(runner.times());
+  return runner.behind * seconds_of(runners_[*runner.beaten_by]);
 }
 
 }  // namespace opsel::runtime

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <optional>
+#include <span>
 #include <vector>
 
 namespace opsel::runtime {
@@ -53,7 +56,15 @@ class Race {
   struct Runner {
     Entry entry;
     std::vector<double> samples = {};
-    bool is_running = true;
+    // Who put it out, and how many times slower it was then.
+    std::optional<std::size_t> beaten_by = {};
+    double behind = 1;
+
+    bool is_running() const { return !beaten_by; }
+    // Its first call stands in until it has samples.
+    std::span<const double> times() const {
+      return samples.empty() ? std::span(&entry.first_seconds, 1) : samples;
+    }
   };
 
   void run_round();
@@ -61,7 +72,7 @@ class Race {
   void drop_losers();
   bool has_a_chance(const Runner& runner, double rival) const;
   bool is_over(double elapsed) const;
-  std::vector<Result> results() const;
+  double seconds_of(const Runner& runner) const;
 
   Track& track_;
   Rules rules_;

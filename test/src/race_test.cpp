@@ -83,6 +83,16 @@ TEST(Race, DropsClearLosersEarly) {
   EXPECT_NEAR(results[2].seconds, 2e-3, 1e-4);
 }
 
+TEST(Race, ALoserNeverWinsThroughASpeedChangeAfterItsExit) {
+  for (const double early : {0.2, 5.0}) {
+    for (const double until : {0.0005, 0.002, 0.005}) {
+      SimulatedTrack track({100, 100, 200, 400});
+      track.drift = [=](double now) { return now < until ? early : 1; };
+      EXPECT_LT(winner(track.race()), 2) << early << " until " << until;
+    }
+  }
+}
+
 TEST(Race, AnIneligibleLeaderPutsOutNoEligibleCandidate) {
   SimulatedTrack track({1000, 950, 100});
   track.ineligible = 2;
