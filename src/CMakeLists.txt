@@ -22,3 +22,6 @@ set_target_properties(opsel PROPERTIES
   VERSION "${PROJECT_VERSION}"
   SOVERSION "${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}"
   LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map")
+if(OPSEL_FETCH_DEPENDENCIES)
+  opsel_use_bundle(opsel)
+endif()
