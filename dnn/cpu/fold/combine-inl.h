@@ -14,6 +14,9 @@
 #include "dnn/cpu/fold/states.h"
 #include "dnn/cpu/vector_math-inl.h"
 
+#undef OPSEL_INLINE_LAMBDA
+#define OPSEL_INLINE_LAMBDA HWY_ATTR __attribute__((always_inline))
+
 HWY_BEFORE_NAMESPACE();
 namespace opsel::dnn::cpu::HWY_NAMESPACE {
 
@@ -35,7 +38,8 @@ struct VectorState {
     }
   }
   static HWY_INLINE State load(States states, std::int64_t line) {
-    return each_plane([&](int i) HWY_ATTR { return hn::LoadU(D(), states.plane<Lane>(i) + line); });
+    return each_plane(
+        [&](int i) OPSEL_INLINE_LAMBDA { return hn::LoadU(D(), states.plane<Lane>(i) + line); });
   }
   static HWY_INLINE void store(States states, std::int64_t line, const State& state) {
     for (int i = 0; i < kPlanes; ++i) hn::StoreU(state[i], D(), states.plane<Lane>(i) + line);
@@ -60,30 +64,46 @@ struct PlainVector : VectorState<C> {
   static HWY_INLINE V result(State state) { return state[0]; }
 };
 
-// The state after each lane, by Sklansky's tree. Each lane reuses the totals of the whole blocks to
-// its left, so a sum of non-negative values never decreases from lane to lane, and is flat over
-// zeros.
-template <class Op, int kHalf = 1>
-HWY_INLINE typename Op::State running(typename Op::State state) {
+// Calls visit(0), visit(1) and so on, unrolled so that arrays of vectors stay in registers.
+template <int kCount, class Visit>
+HWY_INLINE void unrolled(Visit visit) {
+#pragma GCC unroll 8
+  for (int i = 0; i < kCount; ++i) visit(i);
+}
+
+// Turns each of several vectors into the states after each of its lanes, by Sklansky's tree. A lane
+// reuses the totals of the whole blocks to its left, so a sum of non-negative values never
+// decreases from lane to lane, and is flat over zeros. The vectors go in step, to hide each other's
+// latency.
+template <class Op, int kHalf = 1, std::size_t kCount>
+HWY_INLINE void make_running(std::array<typename Op::State, kCount>& states) {
   using D = typename Op::D;
-  if constexpr (kHalf == kLanes<D>) {
-    return state;
-  } else {
-    using Index = hwy::MakeSigned<typename Op::Lane>;
+  if constexpr (kHalf < kLanes<D>) {
     const hn::RebindToSigned<D> di;
     static constexpr auto kSources = [] {
-      std::array<Index, kLanes<D>> sources{};
+      std::array<hn::TFromD<decltype(di)>, kLanes<D>> sources{};
       for (int i = 0; i < kLanes<D>; ++i) sources[i] = i / (2 * kHalf) * (2 * kHalf) + kHalf - 1;
       return sources;
     }();
-    const auto left = Op::each_plane([&](int i) HWY_ATTR {
-      if constexpr (kHalf == 1) return hn::DupEven(state[i]);
-      return hn::TableLookupLanes(state[i], hn::SetTableIndices(D(), kSources.data()));
-    });
     const auto is_right = hn::RebindMask(D(), hn::TestBit(hn::Iota(di, 0), hn::Set(di, kHalf)));
-    const auto joined = Op::combine(left, state);
-    return running<Op, 2 * kHalf>(Op::each_plane(
-        [&](int i) HWY_ATTR { return hn::IfThenElse(is_right, joined[i], state[i]); }));
+    unrolled<kCount>([&](int k) OPSEL_INLINE_LAMBDA {
+      auto& state = states[k];
+      const auto left = Op::each_plane([&](int i) OPSEL_INLINE_LAMBDA {
+        if constexpr (kHalf == 1) return hn::DupEven(state[i]);
+        if constexpr (kHalf == 2) return hn::Per4LaneBlockShuffle<1, 1, 1, 1>(state[i]);
+        return hn::TableLookupLanes(state[i], hn::SetTableIndices(D(), kSources.data()));
+      });
+      if constexpr (std::is_same_v<Op, Vector<Sum<float>>>) {
+        // It needs no blend and uses idle multipliers, but an infinity turns other lanes to NaN.
+        state[0] = hn::MulAdd(left[0], hn::IfThenElseZero(is_right, hn::Set(D(), 1)), state[0]);
+      } else {
+        const auto joined = Op::combine(left, state);
+        state = Op::each_plane([&](int i) OPSEL_INLINE_LAMBDA {
+          return hn::IfThenElse(is_right, joined[i], state[i]);
+        });
+      }
+    });
+    make_running<Op, 2 * kHalf>(states);
   }
 }
 
@@ -99,7 +119,9 @@ struct Vector<Prod<T>> : PlainVector<Prod<T>, Vector<Prod<T>>> {
   using V = hn::Vec<hn::ScalableTag<T>>;
   static HWY_INLINE V apply(V earlier, V later) { return hn::Mul(earlier, later); }
   static HWY_INLINE T total(V lanes) {
-    return hn::GetLane(hn::Reverse(hn::DFromV<V>(), running<Vector>({lanes})[0]));
+    std::array<std::array<V, 1>, 1> running = {{{lanes}}};
+    make_running<Vector>(running);
+    return hn::GetLane(hn::Reverse(hn::DFromV<V>(), running[0][0]));
   }
 };
 

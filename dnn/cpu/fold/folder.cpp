@@ -1,21 +1,17 @@
 #include "dnn/cpu/fold/folder.h"
 
 #include <algorithm>
-#include <cstdlib>
-#include <numeric>
 #include <utility>
 
 namespace opsel::dnn::cpu {
 namespace {
 
-// A whole number of the widest groups of vectors that kernels take across lines.
+// A power of two. The stacked rows' states must be merged in the end, which only many rows pay for.
 std::int64_t rows_to_stack(std::int64_t width, std::int64_t rows, DType type) {
-  const std::int64_t group = 256 / (is_half(type) ? 4 : size_of(type));
-  if (width >= 2 * group) return 1;
-  std::int64_t stacked = group / std::gcd(group, width);
-  // The stacked rows' states must be merged in the end, which only many rows pay for.
-  while (stacked > 1 && (stacked * width > PanelStates::kLines || stacked * 32 > rows))
-    stacked /= 2;
+  const std::int64_t enough =
+      std::min(640 / size_of(is_half(type) ? DType::kF32 : type), PanelStates::kLines / 2);
+  std::int64_t stacked = 1;
+  while (stacked * width < enough && stacked * 32 <= rows) stacked *= 2;
   return stacked;
 }
 
@@ -37,6 +33,10 @@ Folder::Folder(Isa isa, const FoldKernels& kernels, Direction direction, const L
   is_staged_ = line.dtype != kernels.type ||
                (is_along ? line_.strides[-1] : inner_stride(lines)) != 1 ||
                (runs == Runs::kGathered && line.rank() > 1);
+  const std::int64_t run = is_staged_ ? line.elements() : line.shape[-1];
+  if (run > 0 && run <= kernels.short_length) {
+    kernels_.along = kernels.along_short;
+  }
   if (!is_along && !is_staged_ && kernels.freedom == FoldKernels::Freedom::kReorder &&
       line_.strides[-1] == inner_size(lines)) {
     stacked_ = rows_to_stack(inner_size(lines), line.shape[-1], kernels.type);

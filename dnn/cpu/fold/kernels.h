@@ -86,6 +86,10 @@ struct FoldKernels {
   Freedom freedom;
   // Of arithmetic for each element, roughly.
   double nanoseconds;
+  // May replace `along` for tiles up to this long. It groups in another way, so a plan keeps to
+  // one.
+  TileKernel along_short = nullptr;
+  std::int64_t short_length = 0;
 
   TileKernel in(Direction direction) const {
     return direction == Direction::kAlong ? along : across;

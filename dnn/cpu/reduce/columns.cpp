@@ -16,7 +16,7 @@ std::int64_t parts_across(const Reduction& reduction) {
   const auto affordable = static_cast<std::int64_t>(
       std::sqrt(static_cast<double>(reduction.length() / rows_worth_a_merge)));
   const std::int64_t parts =
-      std::min({affordable, reduction.length() * width / 16384, 64 / panels});
+      std::min({affordable, reduction.length() * width / 16384, (panels == 1 ? 64 : 24 / panels)});
   return static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(std::max<std::int64_t>(parts, 1)));
 }
 

@@ -1,9 +1,7 @@
-// The scan, written once over a combining function. All of it runs in 64-bit lanes: sums of f32 and
-// halves then neither drift nor overflow, and indices need no lanes of their own kind.
+// The scan, written once along a line and once across lines, over the carries of carries-inl.h.
 #include "dnn/cpu/scan/scan_kernels.h"
 
 #include <algorithm>
-#include <cfloat>
 #include <cstdint>
 #include <type_traits>
 
@@ -14,270 +12,323 @@
 #include <hwy/foreach_target.h>
 
 #include "dnn/cpu/dispatch.h"
-#include "dnn/cpu/fold/combine-inl.h"
+#include "dnn/cpu/scan/carries-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opsel::dnn::cpu::HWY_NAMESPACE {
 namespace {
 
-using DI = hn::ScalableTag<std::int64_t>;
-using Positions = hn::Vec<DI>;
-constexpr std::int64_t kStep = kLanes<DI>;
+template <class Carry>
+constexpr bool kIsIndexed = requires(typename Carry::Combiner::State state) { state.index; };
 
-template <class C>
-constexpr bool kIsIndexed = requires(typename C::State state) { state.index; };
-template <class C>
-constexpr bool kIsLogarithmic = std::is_same_v<C, LogSumExp<double>>;
-
-// Scans a vector of one line's elements as a tree, and says when that may not give what the loop
-// does.
-template <class C, class T>
-class Regrouping {
+// Where a tile's elements lie from one of them on.
+template <class Carry, class T>
+class Cursor {
  public:
-  using Op = Vector<C>;
-  using D = typename Op::D;
-  using V = typename Op::V;
-  using State = typename Op::State;
+  using D = typename Carry::D;
 
-  static constexpr bool kIsProduct = std::is_same_v<C, Prod<double>>;
-  static constexpr bool kMayFail =
-      kIsProduct || kIsLogarithmic<C> || (std::is_same_v<C, Sum<T>> && std::is_same_v<T, double>);
+  HWY_INLINE Cursor(const Tile& tile, std::int64_t row, std::int64_t column)
+      : x_(at<T>(tile, kFoldX, row, column)),
+        out_(at<T>(tile, kFoldOut, row, column)),
+        indices_(at<std::int64_t>(tile, kFoldIndices, row, column)) {}
 
-  HWY_INLINE explicit Regrouping(typename C::State carry) {
-    if constexpr (kIsLogarithmic<C>) {
-      // The shift stays put while exponentials fit in f64 and the result's precision allows.
-      high_ = hn::Set(D(), carry.shift + (std::is_same_v<T, double> ? 16 : 500));
-    } else if constexpr (kMayFail) {
-      // Each partial product is the ratio of two running ones, so it is in range if they are within
-      // half of it. Outside, only a carry that is stuck at zero or infinity may go on.
-      const double low = kIsProduct ? 0x1p-500 : 0;
-      const double high = kIsProduct ? 0x1p500 : DBL_MAX;
-      const double size = std::abs(carry);
-      const bool is_in_range = size >= low && size <= high;
-      low_ = hn::Set(D(), is_in_range ? low : size);
-      high_ = hn::Set(D(), is_in_range ? high : size);
-    }
-  }
-
-  static HWY_INLINE State within(const State& carry, V x, Positions positions) {
-    if constexpr (kIsLogarithmic<C>) {
-      return {carry[0], running<Vector<Sum<double>>>({hn::Exp(D(), hn::Sub(x, carry[0]))})[0]};
-    } else {
-      return running<Op>(Op::lift(x, positions));
-    }
-  }
-
-  static HWY_INLINE State extend(const State& carry, const State& within) {
-    if constexpr (kIsLogarithmic<C>) {
-      return {carry[0], hn::Add(carry[1], within[1])};
-    } else {
-      return Op::combine(carry, within);
-    }
-  }
-
-  HWY_INLINE hn::Mask<D> is_sound(V x, const State& after) const {
-    if constexpr (kIsLogarithmic<C>) return hn::Le(x, high_);
-    return hn::And(hn::Ge(hn::Abs(after[0]), low_), hn::Le(hn::Abs(after[0]), high_));
-  }
-
- private:
-  V low_ = hn::Zero(D());
-  V high_ = hn::Zero(D());
-};
-
-template <class C, class T>
-class LineScan {
- public:
-  static void along(const Tile& given, States states) {
-    // The loop takes over up to a position that is the same however the line is cut into tiles.
-    constexpr std::int64_t kCarefulRun = 16;
-    const Tile tile = given;
-    for (std::int64_t line = 0; line < tile.lines; ++line) {
-      for (std::int64_t done = 0; done < tile.length;) {
-        done = LineScan(tile, line, StatesOf<C>::load(states, line)).run(done, states, line);
-        if constexpr (Method::kMayFail) {
-          if (HWY_LIKELY(done == tile.length)) break;
-          const std::int64_t end = std::min(tile.length, round_up(done + 1, kCarefulRun));
-          Loop<C, T, true>::along_line(given, states, line, std::exchange(done, end), end);
-        }
-      }
-    }
-  }
-
- private:
-  using Method = Regrouping<C, T>;
-  using Op = Vector<C>;
-  using D = typename Op::D;
-  using V = typename Op::V;
-  using State = typename Op::State;
-  using Planes = std::array<typename Op::Lane, Op::kPlanes>;
-
-  HWY_INLINE LineScan(const Tile& tile, std::int64_t line, typename C::State carry)
-      : tile_(tile),
-        x_(static_cast<const T*>(tile.data[kFoldX]) + line * tile.pitch[kFoldX]),
-        out_(static_cast<T*>(tile.data[kFoldOut]) + line * tile.pitch[kFoldOut]),
-        indices_(static_cast<std::int64_t*>(tile.data[kFoldIndices]) +
-                 line * tile.pitch[kFoldIndices]),
-        start_(carry) {}
-
-  // Returns how far the tree could go.
-  HWY_INLINE std::int64_t run(std::int64_t done, States states, std::int64_t line) {
-    if constexpr (kIsLogarithmic<C>) {
-      const double first = x_[tile_.backward ? tile_.length - 1 : 0];
-      if (tile_.position + done == 0 && std::isfinite(first)) start_.shift = first;
-    }
-    const Method method(start_);
-    const auto planes = std::bit_cast<Planes>(start_);
-    State carry = Op::each_plane([&](int i) HWY_ATTR { return hn::Set(D(), planes[i]); });
-    // An exponential takes far longer than the general step's shuffles.
-    if (!kIsLogarithmic<C> && !tile_.exclusive && !tile_.backward) {
-      while (done + kStep <= tile_.length && plain_step(method, carry, done)) done += kStep;
-    }
-    while (done < tile_.length && general_step(method, carry, done)) done += kStep;
-    for (int i = 0; i < Op::kPlanes; ++i) {
-      states.plane<typename Op::Lane>(i)[line] = hn::GetLane(carry[i]);
-    }
-    return std::min(done, tile_.length);
-  }
-
-  static HWY_INLINE State lanes_of(const State& state, Positions lanes) {
-    const auto table = hn::IndicesFromVec(D(), lanes);
-    return Op::each_plane([&](int i) HWY_ATTR { return hn::TableLookupLanes(state[i], table); });
-  }
-
-  HWY_INLINE Positions positions(std::int64_t done) const {
-    return hn::Add(hn::Iota(DI(), 0), hn::Set(DI(), tile_.position + done));
+  template <class Count>
+  HWY_INLINE hn::Vec<D> load(std::int64_t offset, Count count) const {
+    return load_as(D(), x_ + offset, count);
   }
 
   template <class Count>
-  HWY_INLINE void write(V results, const State& state, std::int64_t offset, Count count) const {
-    if (kIsIndexed<C> && tile_.data[kFoldOut] == nullptr) return;
+  HWY_INLINE void store(hn::Vec<D> results, const typename Carry::State& state, std::int64_t offset,
+                        Count count) const {
+    if constexpr (kIsIndexed<Carry>) {
+      if (out_ == nullptr) return;
+      const hn::RebindToSigned<D> di;
+      store_as(di, hn::BitCast(di, state[1]), indices_ + offset, count);
+    }
     store_as(D(), results, out_ + offset, count);
-    if constexpr (kIsIndexed<C>) {
-      store_as(DI(), hn::BitCast(DI(), state[1]), indices_ + offset, count);
-    }
   }
 
-  // A whole vector, forwards and inclusive.
-  HWY_INLINE bool plain_step(const Method& method, State& carry, std::int64_t done) const {
-    const V x = load_as(D(), x_ + done, Whole());
-    if constexpr (kIsIndexed<C>) {
-      // Far into a line, new extremes are rare enough for a branch.
-      constexpr std::int64_t kSettled = 64;
-      if (done >= kSettled && hn::AllFalse(D(), Op::is_replaced(carry[0], x))) {
-        write(carry[0], carry, done, Whole());
-        return true;
-      }
-    }
-    const State within = Method::within(carry, x, positions(done));
-    const State after = Method::extend(carry, within);
-    if constexpr (Method::kMayFail) {
-      if (HWY_UNLIKELY(!hn::AllTrue(D(), method.is_sound(x, after)))) return false;
-    }
-    write(Op::result(after), after, done, Whole());
-    // The same bits as the last lane of `after`, without waiting for it.
-    carry = Method::extend(carry, lanes_of(within, hn::Set(DI(), kStep - 1)));
-    return true;
+  // The rest of the tile, for lines that lie across.
+  Tile rest(const Tile& tile, std::int64_t lines, std::int64_t length) const {
+    return {{x_, out_}, tile.pitch, lines, length, 0, tile.exclusive};
   }
 
-  HWY_INLINE bool general_step(const Method& method, State& carry, std::int64_t done) const {
-    const D d;
-    const std::int64_t count = std::min(kStep, tile_.length - done);
-    const std::int64_t offset = tile_.backward ? tile_.length - done - count : done;
-    const Positions lanes = hn::Iota(DI(), 0);
-    const Positions last = hn::Set(DI(), count - 1);
-    const auto in_order = [&](V v) HWY_ATTR {
-      if (!tile_.backward) return v;
-      const Positions mirrored = hn::And(hn::Sub(last, lanes), hn::Set(DI(), kStep - 1));
-      return hn::TableLookupLanes(v, hn::IndicesFromVec(d, mirrored));
-    };
-    const V x = in_order(load_as(d, x_ + offset, count));
-    const State within = Method::within(carry, x, positions(done));
-    State shown = Method::extend(carry, within);
-    if constexpr (Method::kMayFail) {
-      const auto is_unsound = hn::AndNot(method.is_sound(x, shown), hn::FirstN(d, count));
-      if (HWY_UNLIKELY(!hn::AllFalse(d, is_unsound))) return false;
-    }
-    if constexpr (kIsIndexed<C>) {
-      shown[1] = in_order(shown[1]);
-    } else if (tile_.exclusive) {
-      shown = Op::each_plane([&](int i) HWY_ATTR {
-        return hn::IfThenElse(hn::FirstN(d, 1), carry[i], hn::Slide1Up(d, shown[i]));
-      });
-    }
-    write(in_order(Op::result(shown)), shown, offset, count);
-    carry = Method::extend(carry, lanes_of(within, last));
-    return true;
+ private:
+  template <class Element>
+  static HWY_INLINE Element* at(const Tile& tile, FoldRole role, std::int64_t row,
+                                std::int64_t column) {
+    auto* data = static_cast<Element*>(tile.data[role]);
+    return kIsIndexed<Carry> && data == nullptr ? data : data + (row * tile.pitch[role] + column);
   }
 
-  const Tile& tile_;
-  const T* x_;
+  T* x_;
   T* out_;
   std::int64_t* indices_;
-  typename C::State start_;
 };
 
-// Each lane runs the defining loop of its own line.
-template <class C, class T>
-void across(const Tile& given, States states) {
-  using Op = Vector<C>;
-  using D = typename Op::D;
-  const Tile tile = given;
-  // Few long rows at a time, for the prefetcher's sake, but short ones must pay for their states.
-  const std::int64_t strip = std::clamp<std::int64_t>(1024 / tile.lines, 4, 32);
-  for (std::int64_t begin = 0; begin < tile.length; begin += strip) {
-    const std::int64_t end = std::min(tile.length, begin + strip);
-    const auto take = [&]<int kGroup, class Count>(std::int64_t line, Group<kGroup>,
-                                                   Count count) HWY_ATTR {
-      std::array<typename Op::State, kGroup> carries;
-#pragma GCC unroll 4
-      for (int k = 0; k < kGroup; ++k) carries[k] = Op::load(states, line + k * kStep);
-      for (std::int64_t i = begin; i < end; ++i) {
-        const auto at = [&](FoldRole role) { return i * tile.pitch[role] + line; };
-        const T* x = static_cast<const T*>(tile.data[kFoldX]) + at(kFoldX);
-        const Positions position = hn::Set(DI(), tile.position + i);
-#pragma GCC unroll 4
-        for (int k = 0; k < kGroup; ++k) {
-          auto shown = carries[k];
-          carries[k] = Op::combine(shown, Op::lift(load_as(D(), x + k * kStep, count), position));
-          if (kIsIndexed<C> || !tile.exclusive) shown = carries[k];
-          if constexpr (kIsIndexed<C>) {
-            if (tile.data[kFoldOut] == nullptr) continue;
-            auto* indices = static_cast<std::int64_t*>(tile.data[kFoldIndices]) + at(kFoldIndices);
-            store_as(DI(), hn::BitCast(DI(), shown[1]), indices + k * kStep, count);
-          }
-          T* out = static_cast<T*>(tile.data[kFoldOut]) + at(kFoldOut);
-          store_as(D(), Op::result(shown), out + k * kStep, count);
-        }
-      }
-#pragma GCC unroll 4
-      for (int k = 0; k < kGroup; ++k) Op::store(states, line + k * kStep, carries[k]);
-    };
-    for_each_group<D, kIsLogarithmic<C> ? 0 : 4 / Op::kPlanes>(tile.lines, take);
+template <class Carry, class Vectors, class States, class Count>
+HWY_INLINE bool are_sound(const Carry* carries, int carry_step, const Vectors& x,
+                          const States& after, Count count) {
+  if constexpr (Carry::kMayFail) {
+    const typename Carry::D d;
+    auto is_sound = carries->is_sound(x[0], after[0]);
+    unrolled<std::tuple_size_v<Vectors> - 1>([&](int k) OPSEL_INLINE_LAMBDA {
+      is_sound = hn::And(is_sound, carries[(k + 1) * carry_step].is_sound(x[k + 1], after[k + 1]));
+    });
+    if constexpr (std::is_same_v<Count, Whole>) {
+      return hn::AllTrue(d, is_sound);
+    } else {
+      return hn::AllFalse(d, hn::AndNot(is_sound, hn::FirstN(d, count)));
+    }
   }
+  return true;
 }
 
-template <class C, class T>
+template <class Carry, class T>
+class Along {
+ public:
+  static void run(const Tile& given, States states) {
+    const Tile tile = given;
+    for (std::int64_t line = 0; line < tile.lines; ++line) {
+      if constexpr (std::is_same_v<C, LogSumExp<double>>) {
+        // Nothing has been summed, so any finite shift will do, and this one is exact.
+        const double first = hn::GetLane(
+            Cursor<Carry, T>(tile, line, tile.backward ? tile.length - 1 : 0).load(0, 1));
+        if (tile.position == 0 && std::isfinite(first)) states.plane<double>()[line] = first;
+      }
+      scan_line<4>(given, tile, states, line, 0, tile.length);
+    }
+  }
+
+  static HWY_NOINLINE void along_line(const Tile& tile, States states, std::int64_t line,
+                                      std::int64_t begin, std::int64_t end) {
+    scan_line<0>(tile, Tile(tile), states, line, begin, end);
+  }
+
+ private:
+  using C = typename Carry::Combiner;
+  using Op = typename Carry::Op;
+  using D = typename Op::D;
+  using DI = hn::RebindToSigned<D>;
+  using Index = hn::TFromD<DI>;
+  using V = typename Op::V;
+  using State = typename Op::State;
+  using Fallback = typename Carry::Fallback;
+  static constexpr std::int64_t kStep = kLanes<D>;
+
+  // Blocks and careful runs end at positions that do not depend on how the line is cut into tiles.
+  // `tile` is a copy of `given` that can live in registers.
+  template <int kGroup>
+  static HWY_INLINE void scan_line(const Tile& given, const Tile& tile, States states,
+                                   std::int64_t line, std::int64_t done, std::int64_t end) {
+    const OneLine<typename C::Value> state{states.from(line)};
+    const Cursor<Carry, T> cursor(tile, line, 0);
+    while (done < end) {
+      const std::int64_t start = done;
+      const std::int64_t stop = std::min(end, (done & -Carry::kBlock) + Carry::kBlock);
+      Carry carry;
+      carry.enter(state);
+      if constexpr (kGroup > 0) {
+        while (done + kGroup * kStep <= stop && step<kGroup>(tile, cursor, carry, done, Whole())) {
+          done += kGroup * kStep;
+        }
+      }
+      for (std::int64_t count = 0; done < stop; done += count) {
+        count = std::min(kStep, stop - done);
+        if (HWY_UNLIKELY(!step<1>(tile, cursor, carry, done, count))) break;
+      }
+      if (done > start) carry.leave(state);
+      if constexpr (Carry::kMayFail) {
+        if (HWY_LIKELY(done == stop)) continue;
+        using Careful =
+            std::conditional_t<std::is_void_v<Fallback>, Loop<C, T, true>, Along<Fallback, T>>;
+        const std::int64_t until = std::min(stop, round_up(done + 1, Carry::kCarefulRun));
+        Careful::along_line(given, states, line, std::exchange(done, until), until);
+      }
+    }
+  }
+
+  static HWY_INLINE V pick(V lanes, hn::Vec<DI> indices) {
+    return hn::TableLookupLanes(lanes, hn::IndicesFromVec(D(), indices));
+  }
+
+  // Scans kGroup vectors, or else writes nothing and returns false.
+  template <int kGroup, class Count>
+  static HWY_INLINE bool step(const Tile& tile, const Cursor<Carry, T>& cursor, Carry& carry,
+                              std::int64_t done, Count count) {
+    std::int64_t used = kStep;
+    if constexpr (!std::is_same_v<Count, Whole>) used = count;
+    const auto lanes = hn::Iota(DI(), 0);
+    const auto last = hn::Set(DI(), static_cast<Index>(used - 1));
+    const auto mirror = [&](V v) OPSEL_INLINE_LAMBDA {
+      return pick(v, hn::And(hn::Sub(last, lanes), hn::Set(DI(), kStep - 1)));
+    };
+    const auto backward_offset = [&](int k) { return tile.length - done - (k + 1) * used; };
+
+    std::array<V, kGroup> x;
+    if (HWY_UNLIKELY(tile.backward)) {
+      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
+        x[k] = mirror(cursor.load(backward_offset(k), count));
+      });
+    } else {
+      unrolled<kGroup>([&](int k)
+                           OPSEL_INLINE_LAMBDA { x[k] = cursor.load(done + k * kStep, count); });
+    }
+
+    std::array<State, kGroup> shown;
+    if (changes_nothing(carry, x)) {
+      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA { shown[k] = carry.running; });
+    } else {
+      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
+        const auto position = static_cast<Index>(tile.position + done + k * kStep);
+        shown[k] = carry.lift(x[k], hn::Add(lanes, hn::Set(DI(), position)));
+      });
+      make_running<Op>(shown);
+      std::array<State, kGroup + 1> before;
+      before[0] = carry.running;
+      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
+        // The same bits as the last lane of the sum below, without waiting for it.
+        before[k + 1] = Op::combine(before[k], Op::each_plane([&](int i) OPSEL_INLINE_LAMBDA {
+                                      return pick(shown[k][i], last);
+                                    }));
+        shown[k] = Op::combine(before[k], shown[k]);
+      });
+      if (HWY_UNLIKELY(!are_sound(&carry, 0, x, shown, count))) return false;
+      carry.running = before[kGroup];
+      if (HWY_UNLIKELY(!kIsIndexed<Carry> && tile.exclusive)) {
+        unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
+          shown[k][0] =
+              hn::IfThenElse(hn::FirstN(D(), 1), before[k][0], hn::Slide1Up(D(), shown[k][0]));
+        });
+      }
+    }
+
+    unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA { x[k] = carry.result(shown[k]); });
+    if (HWY_UNLIKELY(tile.backward)) {
+      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
+        shown[k].back() = mirror(shown[k].back());
+        cursor.store(mirror(x[k]), shown[k], backward_offset(k), count);
+      });
+    } else {
+      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
+        cursor.store(x[k], shown[k], done + k * kStep, count);
+      });
+    }
+    return true;
+  }
+
+  // New extremes soon become rare.
+  template <std::size_t kGroup>
+  static HWY_INLINE bool changes_nothing(const Carry& carry, const std::array<V, kGroup>& x) {
+    if constexpr (kIsIndexed<Carry> && kGroup > 1) {
+      auto replaces = hn::MaskFalse(D());
+      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
+        replaces = hn::Or(replaces, Op::is_replaced(carry.running[0], x[k]));
+      });
+      return hn::AllFalse(D(), replaces);
+    }
+    return false;
+  }
+};
+
+// Each lane runs along its own line. A strip of rows is scanned a few vectors at a time.
+template <class Carry, class T>
+class Across {
+ public:
+  template <int kGroup>
+  static void run(const Tile& given, States states) {
+    const Tile tile = given;
+    // Few long rows suit the prefetcher, but short ones must pay for their states, and a carry that
+    // rounds must do so at fixed positions.
+    const std::int64_t strip =
+        Carry::kMayFail ? 16 : std::clamp<std::int64_t>(1024 / tile.lines, 4, 32);
+    for (std::int64_t begin = 0; begin < tile.length; begin += strip) {
+      const std::int64_t end = std::min(tile.length, begin + strip);
+      for_each_group<D, kGroup>(
+          tile.lines, [&](std::int64_t line, auto group, auto count) OPSEL_INLINE_LAMBDA {
+            scan_strip<decltype(group)::value>(tile, states.from(line), line, begin, end, count);
+          });
+    }
+  }
+
+ private:
+  using Op = typename Carry::Op;
+  using D = typename Op::D;
+  using DI = hn::RebindToSigned<D>;
+  using Lines = ManyLines<typename Carry::Combiner::Value>;
+  static constexpr std::int64_t kStep = kLanes<D>;
+
+  template <int kGroup, class Count>
+  static HWY_INLINE void scan_strip(const Tile& tile, States states, std::int64_t line,
+                                    std::int64_t begin, std::int64_t end, Count count) {
+    std::array<Carry, kGroup> carries;
+    unrolled<kGroup>([&](int k)
+                         OPSEL_INLINE_LAMBDA { carries[k].enter(Lines{states.from(k * kStep)}); });
+    std::int64_t row = begin;
+    for (; row < end; ++row) {
+      const Cursor<Carry, T> cursor(tile, row, line);
+      const auto position = hn::Set(DI(), static_cast<hn::TFromD<DI>>(tile.position + row));
+      std::array<typename Op::V, kGroup> x;
+      std::array<typename Op::State, kGroup> after;
+      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
+        x[k] = cursor.load(k * kStep, count);
+        after[k] = Op::combine(carries[k].running, carries[k].lift(x[k], position));
+      });
+      if (HWY_UNLIKELY(!are_sound(carries.data(), 1, x, after, count))) break;
+      const bool is_exclusive = !kIsIndexed<Carry> && tile.exclusive;
+      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
+        auto shown = after[k];
+        if (HWY_UNLIKELY(is_exclusive)) shown = carries[k].running;
+        cursor.store(carries[k].result(shown), shown, k * kStep, count);
+        carries[k].running = after[k];
+      });
+    }
+    if (row > begin) {
+      unrolled<kGroup>(
+          [&](int k) OPSEL_INLINE_LAMBDA { carries[k].leave(Lines{states.from(k * kStep)}); });
+    }
+    if constexpr (Carry::kMayFail) {
+      if (HWY_LIKELY(row == end)) return;
+      const std::int64_t lines = std::min(kGroup * kStep, tile.lines - line);
+      Across<typename Carry::Fallback, T>::template run<0>(
+          Cursor<Carry, T>(tile, row, line).rest(tile, lines, end - row), states);
+    }
+  }
+};
+
+template <class T, class AlongCarry, class AcrossCarry = AlongCarry>
 FoldKernels kernels(DType type, double nanoseconds) {
+  // Groups of a carry that may fail must not straddle the cuts between threads.
+  constexpr int kGroup = AcrossCarry::kMayFail ? 2 : 4 / AcrossCarry::Op::kPlanes;
   return {type,
           exact_type(type),
-          &StatesOf<C>::kFunctions,
-          LineScan<C, T>::along,
-          across<C, T>,
+          &StatesOf<typename AlongCarry::Combiner>::kFunctions,
+          Along<AlongCarry, T>::run,
+          Across<AcrossCarry, T>::template run<kGroup>,
           FoldKernels::Freedom::kCut,
           nanoseconds};
 }
 
 template <class T>
 FoldKernels kernels_for(Fold fold, DType type) {
-  using Lane = std::conditional_t<std::is_integral_v<T>, std::int64_t, double>;
-  if (fold == Fold::kMax) return kernels<IndexedExtremum<Lane, true>, T>(type, 0.15);
-  if (fold == Fold::kMin) return kernels<IndexedExtremum<Lane, false>, T>(type, 0.15);
-  if (fold == Fold::kProduct) return kernels<Prod<Lane>, T>(type, 0.12);
-  if constexpr (std::is_floating_point_v<T>) {
-    if (fold == Fold::kLogSumExp) return kernels<LogSumExp<double>, T>(type, 0.8);
+  using Wide = std::conditional_t<std::is_integral_v<T>, std::int64_t, double>;
+  using WideSum = Direct<Sum<Wide>>;
+  using WideProd = Direct<Prod<Wide>>;
+  if (fold == Fold::kMax) return kernels<T, Direct<IndexedExtremum<Wide, true>>>(type, 0.1);
+  if (fold == Fold::kMin) return kernels<T, Direct<IndexedExtremum<Wide, false>>>(type, 0.1);
+  if constexpr (std::is_integral_v<T>) {
+    return fold == Fold::kSum ? kernels<T, WideSum>(type, 0.1) : kernels<T, WideProd>(type, 0.2);
+  } else if constexpr (hwy::IsSpecialFloat<T>()) {
+    if (fold == Fold::kSum) return kernels<T, SplitSum>(type, 0.06);
+    return kernels<T, ScaledProd, WideProd>(type, 0.06);
+  } else {
+    if (fold == Fold::kProduct) return kernels<T, InRange<Prod<double>>, WideProd>(type, 0.12);
+    if (fold == Fold::kLogSumExp) {
+      return kernels<T, ShiftedLog<T>, ShiftedLog<T, Direct<LogSumExp<double>>>>(type, 0.4);
+    }
+    using AlongSum = std::conditional_t<std::is_same_v<T, float>, SplitSum, InRange<Sum<double>>>;
+    return kernels<T, AlongSum, WideSum>(type, 0.06);
   }
-  return kernels<Sum<Lane>, T>(type, 0.1);
 }
 
 }  // namespace

@@ -1,0 +1,289 @@
+// The ways in which a reduction takes in its elements.
+#if defined(OPSEL_DNN_CPU_FOLD_METHODS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef OPSEL_DNN_CPU_FOLD_METHODS_INL_H_
+#undef OPSEL_DNN_CPU_FOLD_METHODS_INL_H_
+#else
+#define OPSEL_DNN_CPU_FOLD_METHODS_INL_H_
+#endif
+
+#include <complex>
+#include <cstdint>
+#include <type_traits>
+
+#include "dnn/cpu/fold/combine-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace opsel::dnn::cpu::HWY_NAMESPACE {
+
+// Halves are computed in f32, and other types in themselves.
+template <class T>
+using LaneOf = std::conditional_t<hwy::IsSpecialFloat<T>(), float, T>;
+
+struct Unchanged {
+  template <class V>
+  HWY_INLINE V operator()(V x, int /*vector*/) const {
+    return x;
+  }
+};
+
+// A folding turns vectors of elements into terms, and combines terms lane by lane. This one
+// combines map(x, vector) as C does, where `vector` tells apart those that lie side by side.
+template <class C, class Map = Unchanged>
+struct Mapped : Vector<C> {
+  using typename Vector<C>::D;
+  using Term = hn::Vec<D>;
+
+  template <class T, class Count>
+  HWY_INLINE Term term(const T* x, Count count, int vector = 0) const {
+    const Term mapped = map(load_as(D(), x, count), vector);
+    if constexpr (std::is_same_v<Count, Whole>) {
+      return mapped;
+    } else {
+      return hn::IfThenElse(hn::FirstN(D(), count), mapped, Vector<C>::identity());
+    }
+  }
+
+  Map map;
+};
+
+template <class C, class Map>
+HWY_INLINE Mapped<C, Map> mapped(Map map) {
+  return {{}, map};
+}
+
+// Folds a contiguous run into one term, through four that hide the latency.
+template <class Folding, class T>
+HWY_INLINE auto fold_run(const Folding& folding, const T* x, std::int64_t count) {
+  constexpr std::int64_t kStep = kLanes<typename Folding::D>;
+  auto folded = Folding::identity();
+  std::int64_t i = 0;
+  if (count >= 4 * kStep) {
+    std::array parts = {folded, folded, folded, folded};
+    for (; i + 4 * kStep <= count; i += 4 * kStep) {
+      unrolled<4>([&](int k) OPSEL_INLINE_LAMBDA {
+        parts[k] = Folding::apply(parts[k], folding.term(x + i + k * kStep, Whole()));
+      });
+    }
+    folded = Folding::apply(Folding::apply(parts[0], parts[1]), Folding::apply(parts[2], parts[3]));
+  }
+  for (; i < count; i += kStep) {
+    folded = Folding::apply(folded, folding.term(x + i, std::min(kStep, count - i)));
+  }
+  return folded;
+}
+
+// A few elements of kGroup vectors of lines.
+template <class T, int kGroup, class Count>
+struct Strip {
+  static constexpr int kVectors = kGroup;
+
+  // Gives a term for each vector, continued from start(vector).
+  template <class Folding, class Start>
+  HWY_INLINE auto fold(const Folding& folding, Start start) const {
+    constexpr std::int64_t kStep = kLanes<typename Folding::D>;
+    std::array<typename Folding::Term, kGroup> folded;
+    unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA { folded[k] = start(k); });
+    for (std::int64_t i = 0; i < length; ++i) {
+      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
+        folded[k] = Folding::apply(folded[k], folding.term(x + i * pitch + k * kStep, count, k));
+      });
+    }
+    return folded;
+  }
+
+  template <class Folding>
+  HWY_INLINE auto fold(const Folding& folding) const {
+    return fold(folding, [](int /*vector*/) OPSEL_INLINE_LAMBDA { return Folding::identity(); });
+  }
+
+  const T* x;
+  std::int64_t pitch;
+  std::int64_t length;
+  Count count;
+};
+
+// Continues C's f64 states with partial ones, whose planes may be f32.
+template <class C, class... V>
+HWY_INLINE void merge_into(States states, V... partial) {
+  using Op = Vector<C>;
+  const typename Op::D d;
+  const auto merge = [&](std::int64_t line, typename Op::State later) OPSEL_INLINE_LAMBDA {
+    Op::store(states, line, Op::combine(Op::load(states, line), later));
+  };
+  if constexpr ((std::is_same_v<hn::TFromV<V>, float> && ...)) {
+    merge(0, {hn::PromoteLowerTo(d, partial)...});
+    merge(kLanes<typename Op::D>, {hn::PromoteUpperTo(d, partial)...});
+  } else {
+    merge(0, {partial...});
+  }
+}
+
+// A method says how its Combiner's states take in a block of one line, and a strip of several.
+// This one folds in lanes as C does. If the states are wider, they keep a sum's error from growing.
+template <class Outer, class C = Outer, class Map = Unchanged>
+struct Plain {
+  using Combiner = Outer;
+  using Folding = Mapped<C, Map>;
+  using D = typename Folding::D;
+  using State = typename Combiner::State;
+  static constexpr bool kWidens = !std::is_same_v<State, typename C::State>;
+  static constexpr std::int64_t kBlock = std::is_integral_v<State> ? 1 << 20 : kFoldBlock;
+  static constexpr int kGroup = 4;
+
+  template <class T>
+  static HWY_INLINE State take_block(State state, const T* x, std::int64_t count) {
+    return Combiner::combine(state, Folding::total(fold_run(Folding(), x, count)));
+  }
+
+  template <class Strip>
+  static HWY_INLINE void take_strip(States states, const Strip& strip) {
+    const auto folded = strip.fold(Folding(), [&](int k) OPSEL_INLINE_LAMBDA {
+      return kWidens ? Folding::identity() : Folding::load(states, k * kLanes<D>)[0];
+    });
+    unrolled<Strip::kVectors>([&](int k) OPSEL_INLINE_LAMBDA {
+      if constexpr (kWidens) {
+        merge_into<Combiner>(states.from(k * kLanes<D>), folded[k]);
+      } else {
+        Folding::store(states, k * kLanes<D>, {folded[k]});
+      }
+    });
+  }
+};
+
+// The extremum of halves of type T, as that of 16-bit keys: twice the lanes, and no test for NaN.
+// Keys are in the order of the values, then turned so that NaNs of both signs lie at the winning
+// end.
+template <class T, bool kIsMax>
+struct HalfKeys : Extremum<std::int16_t, kIsMax> {
+  static constexpr int kNans = std::is_same_v<T, BF16> ? 0x7f : 0x3ff;
+  static constexpr std::int16_t kTurn = kIsMax ? -kNans : kNans;
+
+  template <class V>
+  HWY_INLINE V operator()(V bits, int /*vector*/) const {
+    const hn::DFromV<V> d;
+    const V ordered = hn::Xor(bits, hn::And(hn::BroadcastSignBit(bits), hn::Set(d, 0x7fff)));
+    return hn::Add(ordered, hn::Set(d, kTurn));
+  }
+  static std::int16_t result(std::int16_t key) {
+    const auto ordered = static_cast<std::int16_t>(key - kTurn);
+    return static_cast<std::int16_t>(ordered ^ (ordered >> 15 & 0x7fff));
+  }
+};
+
+// Along a line only: across lines, a complex sum is two real ones.
+template <class L>
+struct ComplexSum {
+  using Combiner = Sum<std::complex<double>>;
+  static constexpr std::int64_t kBlock = kFoldBlock / 2;
+
+  static HWY_INLINE std::complex<double> take_block(std::complex<double> state,
+                                                    const std::complex<L>* x, std::int64_t count) {
+    using Op = Mapped<Sum<L>>;
+    const auto sums = fold_run(Op(), reinterpret_cast<const L*>(x), 2 * count);
+    return state + std::complex<double>(Op::total(hn::OddEven(Op::identity(), sums)),
+                                        Op::total(hn::OddEven(sums, Op::identity())));
+  }
+};
+
+// A product, and its growth: the product of the factors above 1. No subset of the factors
+// multiplies to more than the growth, nor to less than the product over the growth.
+template <class L>
+struct Growing {
+  using D = hn::ScalableTag<L>;
+  struct Term {
+    hn::Vec<D> product;
+    hn::Vec<D> growth;
+  };
+
+  static HWY_INLINE Term identity() { return {hn::Set(D(), 1), hn::Set(D(), 1)}; }
+  static HWY_INLINE Term apply(Term earlier, Term later) {
+    return {hn::Mul(earlier.product, later.product), hn::Mul(earlier.growth, later.growth)};
+  }
+  template <class T, class Count>
+  HWY_INLINE Term term(const T* x, Count count) const {
+    const auto factor = Mapped<Prod<L>>().term(x, count);
+    return {factor, hn::Max(hn::Abs(factor), hn::Set(D(), 1))};
+  }
+
+  static HWY_INLINE GuardedProd::State total(Term term) {
+    using Wide = Vector<Prod<double>>;
+    double product = 0;
+    if constexpr (std::is_same_v<L, double>) {
+      product = Wide::total(term.product);
+    } else {
+      product = Wide::total(hn::Mul(hn::PromoteLowerTo(Wide::D(), term.product),
+                                    hn::PromoteUpperTo(Wide::D(), term.product)));
+    }
+    const double growth = GuardedProd::exponent_size(hn::ReduceMax(D(), term.growth)) + 1;
+    return {product, kLanes<D> * growth + GuardedProd::exponent_size(product)};
+  }
+};
+
+// Across lines it is the defining loop, which keeps no reach: such lines cannot be cut.
+struct GuardedProduct : Plain<Prod<double>> {
+  using Combiner = GuardedProd;
+  using State = GuardedProd::State;
+  static constexpr std::int64_t kBlock = kFoldBlock;
+
+  template <class T>
+  static HWY_INLINE State take_block(State state, const T* x, std::int64_t count) {
+    if constexpr (hwy::IsSpecialFloat<T>()) {
+      // Lanes of f32 are precise enough for halves, if none of them left its range on the way.
+      const Growing<float>::D d;
+      const auto term = fold_run(Growing<float>(), x, count);
+      const bool is_in_range =
+          hn::AllTrue(d, hn::And(hn::Gt(hn::Abs(term.product), hn::Set(d, 0x1p-60F)),
+                                 hn::Lt(term.growth, hn::Set(d, 0x1p60F))));
+      const State regrouped = GuardedProd::combine(state, Growing<float>::total(term));
+      if ((is_in_range || state.value == 0) && !std::isnan(regrouped.value)) return regrouped;
+    }
+    const State regrouped =
+        GuardedProd::combine(state, Growing<double>::total(fold_run(Growing<double>(), x, count)));
+    if (HWY_LIKELY(!std::isnan(regrouped.value) || std::isnan(state.value))) return regrouped;
+    for (std::int64_t i = 0; i < count; ++i) {
+      state = GuardedProd::times(state, hwy::ConvertScalarTo<double>(x[i]));
+    }
+    return state;
+  }
+};
+
+// One pass finds the largest element, and another sums exponentials relative to it. An infinity
+// leaves a NaN of itself, which counts as nothing, so the largest element's 1 is put back.
+template <class L>
+struct ShiftedSum {
+  using Combiner = LogSumExp<double>;
+  using Largest = Mapped<Extremum<L, true>>;
+  using D = hn::ScalableTag<L>;
+  using V = hn::Vec<D>;
+  static constexpr std::int64_t kBlock = kFoldBlock;
+  static constexpr int kGroup = 4;
+
+  static HWY_INLINE Combiner::State take_block(Combiner::State state, const L* x,
+                                               std::int64_t count) {
+    L shift = Largest::total(fold_run(Largest(), x, count));
+    // Keeping the shift so far saves rescaling.
+    if (state.shift > shift) shift = static_cast<L>(state.shift);
+    const auto terms = mapped<Sum<L>>([shift](V v, int /*vector*/) OPSEL_INLINE_LAMBDA {
+      return exp_bounded(D(), hn::Sub(v, hn::Set(D(), shift)));
+    });
+    double sum = terms.total(fold_run(terms, x, count));
+    if (!std::isfinite(shift)) sum = std::isnan(shift) ? shift : 1;
+    return state.sum == 0 ? Combiner::State{shift, sum} : Combiner::combine(state, {shift, sum});
+  }
+
+  template <class Strip>
+  static HWY_INLINE void take_strip(States states, const Strip& strip) {
+    const auto shifts = strip.fold(Largest());
+    const auto sums = strip.fold(mapped<Sum<L>>(
+        [&](V v, int k) OPSEL_INLINE_LAMBDA { return exp_bounded(D(), hn::Sub(v, shifts[k])); }));
+    for (int k = 0; k < Strip::kVectors; ++k) {
+      merge_into<Combiner>(states.from(k * kLanes<D>), shifts[k],
+                           hn::Max(sums[k], hn::Set(D(), 1)));
+    }
+  }
+};
+
+}  // namespace opsel::dnn::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,277 @@
+// The ways in which a scan holds what came before, while it works in vectors.
+#if defined(OPSEL_DNN_CPU_SCAN_CARRIES_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef OPSEL_DNN_CPU_SCAN_CARRIES_INL_H_
+#undef OPSEL_DNN_CPU_SCAN_CARRIES_INL_H_
+#else
+#define OPSEL_DNN_CPU_SCAN_CARRIES_INL_H_
+#endif
+
+#include <algorithm>
+#include <cfloat>
+#include <cstdint>
+#include <type_traits>
+
+#include "dnn/cpu/fold/combine-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace opsel::dnn::cpu::HWY_NAMESPACE {
+
+// These two give a carry its states. `read` makes lanes of f(d, plane), which is computed in the
+// states' own type, and `update` sets a plane to f(d, plane, lanes).
+
+// One line's state, in every lane.
+template <class Value>
+struct OneLine {
+  using D1 = hn::CappedTag<Value, 1>;
+
+  Value value(int plane) const { return *states.plane<Value>(plane); }
+  template <class D, class F>
+  HWY_INLINE hn::Vec<D> read(D d, int plane, F f) const {
+    const auto state = hn::LoadU(D1(), states.plane<Value>(plane));
+    return hn::Set(d, hn::GetLane(from_lanes<hn::TFromD<D>>(D1(), f(D1(), state))));
+  }
+  template <class V, class F>
+  HWY_INLINE void update(int plane, V lanes, F f) const {
+    const auto first = hn::ResizeBitCast(hn::Rebind<hn::TFromV<V>, D1>(), lanes);
+    Value* state = states.plane<Value>(plane);
+    *state = hn::GetLane(f(D1(), hn::LoadU(D1(), state), to_lanes<hn::TFromV<V>>(D1(), first)));
+  }
+
+  States states;
+};
+
+// A line in each lane.
+template <class Value>
+struct ManyLines {
+  using DS = hn::ScalableTag<Value>;
+
+  template <class D, class F>
+  HWY_INLINE hn::Vec<D> read(D d, int plane, F f) const {
+    const auto part = [&](std::int64_t line) OPSEL_INLINE_LAMBDA {
+      const auto state = hn::LoadU(DS(), states.plane<Value>(plane) + line);
+      return from_lanes<hn::TFromD<D>>(DS(), f(DS(), state));
+    };
+    if constexpr (std::is_same_v<hn::TFromD<D>, Value>) {
+      return part(0);
+    } else {
+      return hn::Combine(d, part(kLanes<DS>), part(0));
+    }
+  }
+  template <class V, class F>
+  HWY_INLINE void update(int plane, V lanes, F f) const {
+    const auto part = [&](std::int64_t line, hn::Vec<DS> wide) OPSEL_INLINE_LAMBDA {
+      Value* state = states.plane<Value>(plane) + line;
+      hn::StoreU(f(DS(), hn::LoadU(DS(), state), wide), DS(), state);
+    };
+    if constexpr (std::is_same_v<hn::TFromV<V>, Value>) {
+      part(0, lanes);
+    } else {
+      part(0, hn::PromoteLowerTo(DS(), lanes));
+      part(kLanes<DS>, hn::PromoteUpperTo(DS(), lanes));
+    }
+  }
+
+  States states;
+};
+
+struct AsItIs {
+  template <class D>
+  HWY_INLINE hn::Vec<D> operator()(D /*d*/, hn::Vec<D> state) const {
+    return state;
+  }
+  template <class D>
+  HWY_INLINE hn::Vec<D> operator()(D /*d*/, hn::Vec<D> /*state*/, hn::Vec<D> lanes) const {
+    return lanes;
+  }
+};
+
+// A carry is entered from the states of a Combiner, and left to them again after at most kBlock
+// elements. In between, the scan combines lift(x) into `running` as Op does, and writes result().
+// If kMayFail, elements that are not is_sound() go to a Fallback, up to a multiple of kCarefulRun.
+template <class Outer, class C>
+struct Carry {
+  using Combiner = Outer;
+  using Op = Vector<C>;
+  using D = typename Op::D;
+  using V = typename Op::V;
+  using State = typename Op::State;
+  using Positions = hn::Vec<hn::RebindToSigned<D>>;
+  using Fallback = void;  // The defining loop.
+  static constexpr bool kMayFail = true;
+  static constexpr std::int64_t kBlock = 16 * kLanes<D>;
+  static constexpr std::int64_t kCarefulRun = 16;
+
+  static HWY_INLINE State lift(V x, Positions positions) { return Op::lift(x, positions); }
+  static HWY_INLINE V result(const State& state) { return Op::result(state); }
+
+  State running;
+};
+
+// The lanes hold C's own states.
+template <class C>
+struct Direct : Carry<C, C> {
+  using Op = Vector<C>;
+  static constexpr bool kMayFail = false;
+  static constexpr std::int64_t kBlock = std::int64_t{1} << 60;
+
+  template <class Lines>
+  HWY_INLINE void enter(Lines lines) {
+    this->running = Op::each_plane(
+        [&](int i) OPSEL_INLINE_LAMBDA { return lines.read(typename Op::D(), i, AsItIs()); });
+  }
+  template <class Lines>
+  HWY_INLINE void leave(Lines lines) const {
+    for (int i = 0; i < Op::kPlanes; ++i) lines.update(i, this->running[i], AsItIs());
+  }
+};
+
+// Whether each lane's size lies in a range.
+template <class L>
+class Window {
+ public:
+  using D = hn::ScalableTag<L>;
+
+  HWY_INLINE void set(L low, L high) {
+    low_ = hn::Set(D(), low);
+    high_ = hn::Set(D(), high);
+  }
+  HWY_INLINE hn::Mask<D> holds(hn::Vec<D> x) const {
+    return hn::And(hn::Ge(hn::Abs(x), low_), hn::Le(hn::Abs(x), high_));
+  }
+
+ private:
+  hn::Vec<D> low_;
+  hn::Vec<D> high_;
+};
+
+// A sum or a product along a line in f64, where a subtree may overflow though the loop does not.
+// Each subtree of a product is the ratio of two running products, so it is in range while those
+// stay within 2^1000 of each other. A carry that is stuck at zero or infinity must stay so.
+template <class C>
+struct InRange : Direct<C> {
+  using typename Direct<C>::D;
+  using typename Direct<C>::State;
+  static constexpr bool kMayFail = true;
+  static constexpr std::int64_t kBlock = kFoldBlock;
+
+  HWY_INLINE void enter(OneLine<double> line) {
+    Direct<C>::enter(line);
+    const double size = std::abs(line.value(0));
+    if (size > DBL_MAX) return window.set(size, size);
+    if (std::is_same_v<C, Sum<double>>) return window.set(0, DBL_MAX);
+    if (size < 0x1p-222) return window.set(std::min(size, DBL_MIN), size * 0x1p200);
+    window.set(size * 0x1p-800, std::min(size * 0x1p200, DBL_MAX));
+  }
+  HWY_INLINE hn::Mask<D> is_sound(hn::Vec<D> /*x*/, const State& after) const {
+    return window.holds(after[0]);
+  }
+
+  Window<double> window;
+};
+
+// A sum in f32 lanes that does not drift. The f64 carry is split in two: results are the high part
+// plus a running sum that starts from the low part. The next high part is then the last result, to
+// the bit, so sums stay monotone and flat from block to block.
+struct SplitSum : Carry<Sum<double>, Sum<float>> {
+  using Fallback = Direct<Sum<double>>;
+  static constexpr std::int64_t kCarefulRun = kBlock;
+
+  template <class Wide>
+  static HWY_INLINE hn::Vec<Wide> high_part(Wide d, hn::Vec<Wide> sum) {
+    return to_lanes<float>(d, from_lanes<float>(d, sum));
+  }
+
+  template <class Lines>
+  HWY_INLINE void enter(Lines lines) {
+    high = lines.read(D(), 0, AsItIs());
+    const V low = lines.read(D(), 0, [](auto d, auto sum) OPSEL_INLINE_LAMBDA {
+      return hn::Sub(sum, high_part(d, sum));
+    });
+    // A low part that was rounded up to half a unit must not move the high one.
+    running = {hn::IfThenElse(hn::Eq(hn::Add(high, low), high), low,
+                              hn::Mul(low, hn::Set(D(), 1 - FLT_EPSILON)))};
+  }
+  template <class Lines>
+  HWY_INLINE void leave(Lines lines) const {
+    lines.update(0, running[0], [](auto d, auto sum, auto lanes) OPSEL_INLINE_LAMBDA {
+      return hn::Add(high_part(d, sum), lanes);
+    });
+  }
+  HWY_INLINE V result(const State& state) const { return hn::Add(high, state[0]); }
+  static HWY_INLINE hn::Mask<D> is_sound(V /*x*/, const State& after) {
+    return hn::Lt(hn::Abs(after[0]), hn::Inf(D()));
+  }
+
+  V high;
+};
+
+// A product of halves along a line, in f32 lanes that start from 1.
+struct ScaledProd : Carry<Prod<double>, Prod<float>> {
+  using Fallback = InRange<Prod<double>>;
+  static constexpr std::int64_t kCarefulRun = kBlock;
+
+  HWY_INLINE void enter(OneLine<double> line) {
+    scale = line.read(D(), 0, AsItIs());
+    running = {hn::Set(D(), 1)};
+    const double size = std::abs(line.value(0));
+    const bool fits = size == 0 || (size >= FLT_MIN && size <= FLT_MAX);
+    window.set(size == 0 ? 0 : 0x1p-60F, fits ? 0x1p60F : 0);
+  }
+  HWY_INLINE void leave(OneLine<double> line) const {
+    line.update(0, running[0], [](auto /*d*/, auto product, auto lanes) OPSEL_INLINE_LAMBDA {
+      return hn::Mul(product, lanes);
+    });
+  }
+  HWY_INLINE V result(const State& state) const { return hn::Mul(scale, state[0]); }
+  HWY_INLINE hn::Mask<D> is_sound(V /*x*/, const State& after) const {
+    return window.holds(after[0]);
+  }
+
+  V scale;
+  Window<float> window;
+};
+
+// A log-sum-exp as a running sum of exponentials, at one exp and one log for each element. The
+// shift stays put until an element is so far above it that their difference would lose precision.
+template <class L, class Careful = void>
+struct ShiftedLog : Carry<LogSumExp<double>, Sum<L>> {
+  using Base = Carry<LogSumExp<double>, Sum<L>>;
+  using typename Base::D;
+  using typename Base::State;
+  using typename Base::V;
+  using Fallback = Careful;
+  static constexpr L kMargin = std::is_same_v<L, float> ? 30 : 16;
+
+  template <class Lines>
+  HWY_INLINE void enter(Lines lines) {
+    shift = lines.read(D(), 0, AsItIs());
+    sum = lines.read(D(), 1, AsItIs());
+    this->running = {hn::Zero(D())};
+    // A NaN in the sum reaches the limit, and nothing is sound.
+    limit = hn::MulAdd(sum, hn::Zero(D()), hn::Add(shift, hn::Set(D(), kMargin)));
+  }
+  template <class Lines>
+  HWY_INLINE void leave(Lines lines) const {
+    lines.update(1, this->running[0], [](auto /*d*/, auto before, auto lanes) OPSEL_INLINE_LAMBDA {
+      return hn::Add(before, lanes);
+    });
+  }
+  HWY_INLINE State lift(V x, typename Base::Positions /*positions*/) const {
+    return {exp_bounded(D(), hn::Sub(x, shift))};
+  }
+  HWY_INLINE V result(const State& state) const {
+    const V total = hn::Add(sum, state[0]);
+    return hn::IfThenElse(hn::Gt(total, hn::Zero(D())), hn::Add(shift, log_bounded(D(), total)),
+                          hn::Neg(hn::Inf(D())));
+  }
+  HWY_INLINE hn::Mask<D> is_sound(V x, const State& /*after*/) const { return hn::Le(x, limit); }
+
+  V shift;
+  V sum;
+  V limit;
+};
+
+}  // namespace opsel::dnn::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
