@@ -33,10 +33,18 @@ struct Copier {
 
   static void by_rows(const MatrixCopy copy) {
     const D d;
+    // The hardware does not follow short rows that lie far apart.
+    constexpr std::int64_t kRowsAhead = 16;
+    const bool is_strip = copy.columns * kFromSize <= 512 && copy.from_row_stride > 512;
     for (std::int64_t row = 0; row < copy.rows; ++row) {
       const From* from = source(copy, row, 0);
       To* to = target(copy, row, 0);
       std::int64_t i = 0;
+      if (is_strip) {
+        for (std::int64_t line = 0; line < copy.columns * kFromSize; line += 64) {
+          __builtin_prefetch(copy.from + (row + kRowsAhead) * copy.from_row_stride + line);
+        }
+      }
       for (; i + kStep <= copy.columns; i += kStep) store_narrow(d, load_wide(d, from + i), to + i);
       if (const std::int64_t rest = copy.columns - i; rest > 0) {
         store_narrow(d, load_wide(d, from + i, rest), to + i, rest);
@@ -44,21 +52,25 @@ struct Copier {
     }
   }
 
-  template <bool kWhole>
+  // Up to kRows rows of kStep columns. The compiler drops the shuffles that only feed other rows.
+  template <int kRows, bool kWhole>
   static HWY_INLINE void square(const MatrixCopy& copy, std::int64_t row, std::int64_t column) {
     const D d;
     const std::int64_t rows = copy.rows - row;
     const std::int64_t columns = copy.columns - column;
     Square<D> lines;
+    const auto* from = reinterpret_cast<const std::byte*>(source(copy, row, column));
 #pragma GCC unroll 16
     for (int i = 0; i < kStep; ++i) {
-      lines[i] = kWhole        ? load_wide(d, source(copy, row, column + i))
-                 : i < columns ? load_wide(d, source(copy, row, column + i), rows)
-                               : hn::Zero(d);
+      const auto* line = reinterpret_cast<const From*>(from);
+      if (kWhole) __builtin_prefetch(from + kStep * copy.from_column_stride, 0, 2);
+      lines[i] = kWhole ? load_wide(d, line) : load_wide(d, line, rows);
+      // Past the edge, the last column is repeated.
+      from += kWhole || i + 1 < columns ? copy.from_column_stride : 0;
     }
     transpose(d, lines);
 #pragma GCC unroll 16
-    for (int i = 0; i < kStep; ++i) {
+    for (int i = 0; i < kRows; ++i) {
       if (kWhole) {
         store_narrow(d, lines[i], target(copy, row + i, column));
       } else if (i < rows) {
@@ -67,16 +79,35 @@ struct Copier {
     }
   }
 
-  static void transposing(const MatrixCopy copy) {
-    for (std::int64_t column = 0; column < copy.columns; column += kStep) {
-      for (std::int64_t row = 0; row < copy.rows; row += kStep) {
-        if (row + kStep <= copy.rows && column + kStep <= copy.columns) {
-          square<true>(copy, row, column);
-        } else {
-          square<false>(copy, row, column);
-        }
+  template <int kRows, bool kWhole>
+  static HWY_NOINLINE void squares(const MatrixCopy copy, std::int64_t first_row,
+                                   std::int64_t last_row, std::int64_t first_column,
+                                   std::int64_t last_column) {
+    for (std::int64_t column = first_column; column < last_column; column += kStep) {
+      if (kRows < kStep) {
+        square<kRows, kWhole>(copy, first_row, column);
+        continue;
       }
+      for (std::int64_t row = first_row; row < last_row; row += kStep)
+        square<kRows, kWhole>(copy, row, column);
     }
+  }
+
+  static void transposing(const MatrixCopy& copy) {
+    const std::int64_t rows = copy.rows / kStep * kStep;
+    const std::int64_t columns = copy.columns / kStep * kStep;
+    if (rows > 0 && columns > 0) squares<kStep, true>(copy, 0, rows, 0, columns);
+    if (rows > 0 && columns < copy.columns)
+      squares<kStep, false>(copy, 0, rows, columns, copy.columns);
+    const std::int64_t rest = copy.rows - rows;
+    if (rest == 0) return;
+    if constexpr (kStep >= 16) {
+      if (rest <= kStep / 4)
+        return squares<kStep / 4, false>(copy, rows, copy.rows, 0, copy.columns);
+      if (rest <= kStep / 2)
+        return squares<kStep / 2, false>(copy, rows, copy.rows, 0, copy.columns);
+    }
+    squares<kStep, false>(copy, rows, copy.rows, 0, copy.columns);
   }
 
   // Conversion still goes through a vector, so that every path rounds alike.

@@ -213,12 +213,4 @@ void Primitive::run(const Call& call, Data arguments) const {
   bindings_->give_back(std::move(binding));
 }
 
-void reorder(const dnnl::memory::desc& from, const dnnl::memory::desc& to, const Call& call,
-             int threads) {
-  const ScopedConcurrency concurrency(threads);
-  Binding binding({{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}}, threads);
-  for (const int i : {0, 1}) binding.memories[i].set_data_handle(call.data[i]);
-  binding.run(dnnl::reorder(binding.memories[0], binding.memories[1]), call.executor);
-}
-
 }  // namespace opsel::dnn::cpu::onednn

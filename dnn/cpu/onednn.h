@@ -55,8 +55,4 @@ class Primitive {
   std::shared_ptr<Bindings> bindings_;
 };
 
-// Copies data[0] to data[1]. It allocates, so it is for packing only.
-void reorder(const dnnl::memory::desc& from, const dnnl::memory::desc& to, const Call& call,
-             int threads);
-
 }  // namespace opsel::dnn::cpu::onednn

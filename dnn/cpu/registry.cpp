@@ -23,7 +23,7 @@ const Registry& registry() {
       {&avg_pool_backward_operator(), avg_pool_backward_algorithms()},
       {&adaptive_avg_pool_backward_operator(), avg_pool_backward_algorithms()},
       {&segment_matmul_operator(), segment_matmul_algorithms()},
-      {&segment_matmul_weight_grad_operator(), segment_matmul_algorithms()},
+      {&segment_matmul_weight_grad_operator(), segment_gradient_algorithms()},
       {&grouped_matmul_operator(), grouped_matmul_algorithms()},
       {&scan_operator(Fold::kSum), scan_algorithms()},
       {&scan_operator(Fold::kProduct), scan_algorithms()},

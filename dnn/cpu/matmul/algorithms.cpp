@@ -10,26 +10,32 @@ const Algorithm& packed_matmul();
 const Algorithm& onednn_matmul();
 const Algorithm& dot_segment_matmul();
 const Algorithm& packed_segment_matmul();
+const Algorithm& segment_loop();
+const Algorithm& group_loop();
 const Algorithm& dot_grouped_matmul();
 const Algorithm& packed_grouped_matmul();
 
 std::vector<const Algorithm*> matmul_algorithms() {
   return {
-      &dot_matmul(),    &packed_matmul(),
 #if OPSEL_WITH_ONEDNN
       &onednn_matmul(),
 #endif
-      &dense_copy(),    &bf16_via_f32(),  &f16_via_f32(), &reference(),
+      &dot_matmul(),    &packed_matmul(), &dense_copy(),
+      &bf16_via_f32(),  &f16_via_f32(),   &reference(),
   };
 }
 
 std::vector<const Algorithm*> segment_matmul_algorithms() {
-  return {&dot_segment_matmul(), &packed_segment_matmul(), &dense_copy(),
+  return {&dot_segment_matmul(), &packed_segment_matmul(), &dense_copy(), &segment_loop(),
           &bf16_via_f32(),       &f16_via_f32(),           &reference()};
 }
 
+std::vector<const Algorithm*> segment_gradient_algorithms() {
+  return {&packed_segment_matmul(), &dense_copy(), &bf16_via_f32(), &f16_via_f32(), &reference()};
+}
+
 std::vector<const Algorithm*> grouped_matmul_algorithms() {
-  return {&dot_grouped_matmul(), &packed_grouped_matmul(), &dense_copy(),
+  return {&dot_grouped_matmul(), &packed_grouped_matmul(), &dense_copy(), &group_loop(),
           &bf16_via_f32(),       &f16_via_f32(),           &reference()};
 }
 

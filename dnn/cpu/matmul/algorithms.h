@@ -7,8 +7,8 @@
 namespace opsel::dnn::cpu {
 
 std::vector<const Algorithm*> matmul_algorithms();
-// For the forward operator and its gradient alike.
 std::vector<const Algorithm*> segment_matmul_algorithms();
+std::vector<const Algorithm*> segment_gradient_algorithms();
 std::vector<const Algorithm*> grouped_matmul_algorithms();
 
 }  // namespace opsel::dnn::cpu

@@ -13,7 +13,7 @@ using enum Product::Part;
 
 Work work_of(const Problem& problem, const BatchedProduct& product) {
   return {product, problem.operands[kB].constant, product.batch.empty() ? 1 : product.batch[-1],
-          product.rows};
+          product.rows, problem.bytes()};
 }
 
 class BatchPlan final : public Plan {

@@ -18,7 +18,7 @@ struct Block {
   std::int64_t columns;
   std::int64_t depth;
   std::int64_t count = 1;
-  Product::Offsets next{};  // Bytes from one product to the next.
+  Product::Offsets next{};  // Bytes to the next product; after the last, a hint to prefetch by.
 };
 
 // A part of a product with its strides in bytes.

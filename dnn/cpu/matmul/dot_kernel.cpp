@@ -9,7 +9,7 @@
 #include <hwy/foreach_target.h>
 
 #include "dnn/cpu/dispatch.h"
-#include "dnn/cpu/simd-inl.h"
+#include "dnn/cpu/matmul/tile_forms-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opsel::dnn::cpu::HWY_NAMESPACE {
@@ -20,24 +20,17 @@ class DotsOf {
  public:
   static void run(const Dots& dots) {
     if (dots.columns < kTall && dots.rows >= kCount) {
-      for (std::int64_t row = 0; row < dots.rows; row += kCount) {
-        for (std::int64_t column = 0; column < dots.columns; ++column)
-          tile<kCount>(dots, row, column);
-      }
+      for (std::int64_t row = 0; row < dots.rows; row += kCount)
+        strip<kCount>(dots, row, 0, dots.columns);
       return;
     }
     // A few columns of b stay in the first-level cache while all rows pass.
-    for (std::int64_t first = 0; first < dots.columns; first += kCount) {
-      const std::int64_t last = std::min(dots.columns, first + kCount);
-      std::int64_t tall_rows = dots.rows / kTall * kTall;
-      if (dots.rows - tall_rows > 2) tall_rows = dots.rows;
-      for (std::int64_t column = first; column < last; column += kCount / kTall) {
-        for (std::int64_t row = 0; row < tall_rows; row += kTall) tile<kTall>(dots, row, column);
-      }
-      if (dots.rows - tall_rows == 1) tile<1>(dots, tall_rows, first);
-      if (dots.rows - tall_rows != 2) continue;
-      for (std::int64_t column = first; column < last; column += kCount / 2) {
-        tile<2>(dots, tall_rows, column);
+    const std::int64_t width = dots.rows <= kTall ? dots.columns : kCount;
+    for (std::int64_t first = 0; first < dots.columns; first += width) {
+      const std::int64_t last = std::min(dots.columns, first + width);
+      for (std::int64_t row = 0; row < dots.rows; row += kTall) {
+        const std::int64_t rows = dots.rows - row;
+        (rows == 1 ? strip<1> : rows == 2 ? strip<2> : strip<kTall>)(dots, row, first, last);
       }
     }
   }
@@ -56,7 +49,7 @@ class DotsOf {
   static HWY_INLINE auto load(const std::byte* line, std::int64_t k, std::int64_t count) {
     const std::conditional_t<kWidens, D, hn::ScalableTag<T>> d;
     const T* from = reinterpret_cast<const T*>(line) + k;
-    return kWhole ? load_wide(d, from) : load_wide(d, from, count);
+    return in_register(kWhole ? load_wide(d, from) : load_wide(d, from, count));
   }
 
   template <class OfA, class OfB>
@@ -71,33 +64,47 @@ class DotsOf {
     }
   }
 
-  template <int kRows>
-  static HWY_NOINLINE void tile(const Dots& dots, std::int64_t row, std::int64_t column) {
-    constexpr int kColumns = kCount / kRows;
-    // Past the edge, the last row or column is repeated.
-    std::array<const std::byte*, kRows> a;
-    std::array<const std::byte*, kColumns> b;
+  // Past the edge, the last one is repeated.
+  template <int kLines>
+  static HWY_INLINE auto lines(const std::byte* first, std::int64_t stride, std::int64_t count) {
+    std::array<const std::byte*, kLines> lines;
 #pragma GCC unroll 16
-    for (int i = 0; i < kRows; ++i)
-      a[i] = dots.a + std::min(row + i, dots.rows - 1) * dots.a_stride;
-#pragma GCC unroll 16
-    for (int j = 0; j < kColumns; ++j) {
-      b[j] = dots.b + std::min(column + j, dots.columns - 1) * dots.b_stride;
+    for (int i = 0; i < kLines; ++i) {
+      lines[i] = first;
+      first += i + 1 < count ? stride : 0;
     }
+    return lines;
+  }
+
+  template <int kRows>
+  static void strip(const Dots& given, std::int64_t row, std::int64_t first, std::int64_t last) {
+    const Dots dots = given;  // Which the stores cannot change.
+    const auto a = lines<kRows>(dots.a + row * dots.a_stride, dots.a_stride, dots.rows - row);
+    for (std::int64_t column = first; column < last; column += kCount / kRows) {
+      tile<kRows>(dots, a, row, column);
+    }
+  }
+
+  template <int kRows>
+  static HWY_INLINE void tile(const Dots& dots, const std::array<const std::byte*, kRows>& a,
+                              std::int64_t row, std::int64_t column) {
+    constexpr int kColumns = kCount / kRows;
+    const auto b =
+        lines<kColumns>(dots.b + column * dots.b_stride, dots.b_stride, dots.columns - column);
     std::array<V, kCount> sums;
 #pragma GCC unroll 16
     for (int i = 0; i < kCount; ++i) sums[i] = hn::Zero(D());
 
-    const std::int64_t ahead = row == 0 ? kCount * dots.b_stride : 0;
     const auto step = [&]<bool kWhole>(std::int64_t k, std::int64_t count) HWY_ATTR {
+      std::array<decltype(load<A, kWhole>(a[0], 0, 0)), kRows> of_a;
+#pragma GCC unroll 16
+      for (int i = 0; i < kRows; ++i) of_a[i] = load<A, kWhole>(a[i], k, count);
 #pragma GCC unroll 16
       for (int j = 0; j < kColumns; ++j) {
-        __builtin_prefetch(b[j] + k * sizeof(B) + ahead, 0, 2);
         const auto of_b = load<B, kWhole>(b[j], k, count);
 #pragma GCC unroll 16
         for (int i = 0; i < kRows; ++i) {
-          V& sum = sums[i * kColumns + j];
-          sum = multiply_add(load<A, kWhole>(a[i], k, count), of_b, sum);
+          sums[i * kColumns + j] = multiply_add(of_a[i], of_b, sums[i * kColumns + j]);
         }
       }
     };
@@ -117,7 +124,8 @@ class DotsOf {
     }
     std::array<Sum, kCount> totals;
     hn::StoreU(sums[0], D(), totals.data());
-    for (int i = 0; i < std::min<std::int64_t>(kRows, dots.rows - row); ++i) {
+#pragma GCC unroll 16
+    for (int i = 0; i < kRows; ++i) {
       hwy::CopyBytes<kColumns * sizeof(Sum)>(
           &totals[i * kColumns], dots.sums + (row + i) * dots.sums_stride + column * sizeof(Sum));
     }

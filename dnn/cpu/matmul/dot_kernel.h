@@ -8,7 +8,7 @@
 namespace opsel::dnn::cpu {
 
 // The dot product of each row of a with each column of b, both contiguous. Strides count bytes.
-// The sums' rows must have room for a multiple of 16 columns.
+// The sums must have room for a multiple of 16 rows and columns.
 struct Dots {
   const std::byte* a;
   std::int64_t a_stride;

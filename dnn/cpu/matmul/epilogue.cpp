@@ -166,6 +166,21 @@ struct Finisher {
 
 }  // namespace
 
+void make_added_row(const Epilogue& epilogue, const std::byte* bias, std::int64_t columns,
+                    float* row) {
+  using Floats = Finisher<float, float, float>;
+  const Floats::D d;
+  for (std::int64_t i = 0; i < columns; i += Floats::kColumns) {
+    const std::int64_t lanes = std::min(Floats::kColumns, columns - i);
+    hn::StoreU(epilogue.bias.is_read
+                   ? hn::Mul(Floats::factor(epilogue.beta),
+                             Floats::load_row(epilogue.bias, bias + i * epilogue.bias.column_stride,
+                                              lanes))
+                   : hn::Zero(d),
+               d, row + i);
+  }
+}
+
 decltype(Epilogue::kernel) select_epilogue(const Epilogue& epilogue) {
   const DType out = epilogue.out.dtype;
   using std::int32_t, std::int64_t;
@@ -187,11 +202,10 @@ decltype(Epilogue::kernel) select_epilogue(const Epilogue& epilogue) {
     default:
       break;
   }
-  const bool is_full = epilogue.activation != Activation::kNone ||
-                       (epilogue.bias.is_read && epilogue.bias.row_stride != 0);
   return visit_f32_or_half(out, [&]<class Out> {
     if (epilogue.sum == DType::kI32) return &Finisher<std::int32_t, float, Out>::run;
-    return is_full ? &Finisher<float, float, Out>::run : &Finisher<float, float, Out, false>::run;
+    return !epilogue.is_affine ? &Finisher<float, float, Out>::run
+                               : &Finisher<float, float, Out, false>::run;
   });
 }
 
@@ -212,6 +226,9 @@ Epilogue::Epilogue(const Product& product, Isa isa)
       sum(sum_type(product[Product::kA].dtype)),
       is_identity(out.dtype == sum && alpha == 1 && !bias.is_read &&
                   activation == Activation::kNone),
+      is_affine(sum == DType::kF32 && activation == Activation::kNone &&
+                !(bias.is_read && bias.row_stride != 0)),
+      added_kernel(OPSEL_FOR_ISA(isa, make_added_row)),
       kernel(OPSEL_FOR_ISA(isa, select_epilogue)(*this)) {}
 
 }  // namespace opsel::dnn::cpu

@@ -32,6 +32,11 @@ struct Epilogue {
 
   void apply(const Block& block, const Sums& sums) const { kernel(*this, block, sums); }
 
+  // For a tile kernel that finishes by itself: beta * bias for one panel, padded to whole vectors.
+  void make_added(const Block& block, std::int64_t column, std::int64_t columns, float* row) const {
+    added_kernel(*this, bias.at(block.origin[Product::kBias], 0, column), columns, row);
+  }
+
   double alpha;
   double beta;
   Activation activation;
@@ -41,6 +46,8 @@ struct Epilogue {
   Strided out;
   DType sum;
   bool is_identity;  // The sums are the output as they stand.
+  bool is_affine;    // Sums of f32 need only alpha, one row of bias and rounding.
+  void (*added_kernel)(const Epilogue&, const std::byte*, std::int64_t, float*);
   void (*kernel)(const Epilogue&, const Block&, const Sums&);
 };
 

@@ -62,10 +62,9 @@ class GroupPlan final : public Plan {
     parallel_for(call.executor, threads_, std::ssize(task_starts_) - 1,
                  [&](std::int64_t task, int lane) {
                    for (std::size_t i = task_starts_[task]; i < task_starts_[task + 1]; ++i) {
-                     const Group& group = *cells_[i].group;
                      Block block = cells_[i].block;
-                     group.origins.locate(call, {}, block);
-                     group.multiplier->multiply(block, call.at(scratch_, lane));
+                     cells_[i].group->origins.locate(call, {}, block);
+                     cells_[i].group->multiplier->multiply(block, call.at(scratch_, lane));
                    }
                  });
   }

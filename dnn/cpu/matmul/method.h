@@ -20,6 +20,7 @@ struct Work {
   bool has_constant_weights = false;
   std::int64_t count = 1;         // The most products that one block may hold.
   std::int64_t typical_rows = 0;  // Of a product, where its rows vary.
+  double bytes = 0;               // Of the whole problem.
 };
 
 // Roughly what a block costs one thread, in nanoseconds.

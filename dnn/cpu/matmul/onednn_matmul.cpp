@@ -2,8 +2,11 @@
 #include <array>
 #include <cstring>
 #include <memory>
+#include <optional>
 #include <vector>
 
+#include "dnn/cpu/matmul/forms.h"
+#include "dnn/cpu/matmul/panel.h"
 #include "dnn/cpu/onednn.h"
 #include "dnn/ops/matmul/matmul.h"
 
@@ -29,20 +32,36 @@ dnnl::primitive_attr epilogue_of(const Product& product) {
   return attributes;
 }
 
-// The order and blocking of dimensions, which is all that tells two of its formats apart.
-std::string format_of(const dnnl::memory::desc& layout) {
-  return concat("onednn/", join(layout.get_strides(), "x"), "/", join(layout.get_inner_blks(), "x"),
-                "/", join(layout.get_inner_idxs(), "x"), "/", layout.get_size());
+// oneDNN reads our own packed weights, so that one packed copy serves every algorithm.
+std::optional<PackedWeights> packed_weights(const Problem& problem, const Product& product,
+                                            Isa isa) {
+  if (!problem.operands[kB].constant) return std::nullopt;
+  const Forms forms = Forms::of(product[kA].dtype, product[kB].dtype, isa);
+  return PackedWeights(product, tile_kernels(isa, forms.constant), isa);
+}
+
+// Its formats match our panels where neither side pads: they block the depth by 16 steps.
+dnnl::memory::format_tag format_of(const Product& product, Isa isa) {
+  using enum dnnl::memory::format_tag;
+  const Forms forms = Forms::of(product[kA].dtype, product[kB].dtype, isa);
+  const TileKernels& tiles = tile_kernels(isa, forms.constant);
+  if (product.columns % tiles.panel != 0 || product.depth % (16 * tiles.group) != 0) return undef;
+  const std::array wide = {BA16a64b, BA16a64b2a, BA16a64b4a};
+  const std::array narrow = {BA16a16b, BA16a16b2a, BA16a16b4a};
+  return tiles.panel == 64   ? wide[tiles.group / 2]
+         : tiles.panel == 16 ? narrow[tiles.group / 2]
+                             : undef;
 }
 
 class OnednnPlan final : public Plan {
  public:
   OnednnPlan(const Problem& problem, const Product& product, Builder& builder)
-      : weights_(describe(problem, kB)),
+      : weights_(packed_weights(problem, product, builder.machine().isa)),
         operands_{product[kA].operand, product[kB].operand, product[kOut].operand,
                   product[kBias].operand},
         threads_(builder.machine().threads),
-        primitive_([&] { return descriptor(problem, product); }, roles(product), builder) {
+        primitive_([&] { return descriptor(problem, product, builder.machine().isa); },
+                   roles(product), builder) {
     // oneDNN keeps partial sums in the output, so a bias that may be the output is copied first.
     if (product[kBias].is_read() &&
         problem.layout(kBias).elements() == problem.layout(kOut).elements()) {
@@ -62,10 +81,7 @@ class OnednnPlan final : public Plan {
   }
 
   std::optional<Packing> packing(int /*operand*/) const override {
-    const dnnl::memory::desc& packed = primitive_.layout_of(DNNL_ARG_WEIGHTS);
-    return Packing{
-        format_of(packed), static_cast<std::int64_t>(packed.get_size()),
-        [this, &packed](const Call& call) { onednn::reorder(weights_, packed, call, threads_); }};
+    return weights_->packing({}, threads_);
   }
 
  private:
@@ -75,18 +91,19 @@ class OnednnPlan final : public Plan {
     return roles;
   }
 
-  dnnl::matmul::primitive_desc descriptor(const Problem& problem, const Product& product) const {
+  static dnnl::matmul::primitive_desc descriptor(const Problem& problem, const Product& product,
+                                                 Isa isa) {
     const dnnl::memory::desc weights =
         problem.operands[kB].constant
-            ? dnnl::memory::desc(weights_.get_dims(), weights_.get_data_type(),
-                                 dnnl::memory::format_tag::any)
-            : weights_;
+            ? dnnl::memory::desc({product.depth, product.columns},
+                                 onednn::type_of(product[kB].dtype), format_of(product, isa))
+            : describe(problem, kB);
     const auto bias = product[kBias].is_read() ? describe(problem, kBias) : dnnl::memory::desc();
     return {onednn::engine(),     describe(problem, kA), weights, bias, describe(problem, kOut),
             epilogue_of(product), /*allow_empty=*/true};
   }
 
-  dnnl::memory::desc weights_;
+  std::optional<PackedWeights> weights_;
   std::array<int, 4> operands_;  // In the order of `roles`.
   int threads_;
   onednn::Primitive primitive_;
@@ -132,7 +149,7 @@ class OnednnMatmul final : public Algorithm {
     if (!is_f32_or_half(a) && !is_int8_product(a, b)) return "oneDNN lacks this type";
     if (product.depth == 0) return "oneDNN leaves the output unwritten when there is no sum";
     if (product.activation != Activation::kNone) {
-      return "oneDNN's activations lose NaN or infinity";
+      return "only our own kernels fuse activations";
     }
     if (product[kBias].is_read() && (product.alpha != 1 || product.beta != 1)) {
       return "oneDNN cannot scale around a bias";
@@ -143,7 +160,21 @@ class OnednnMatmul final : public Algorithm {
     if (is_integer(a)) {
       if (const Availability int8 = check_int8(product); !int8.empty()) return int8;
     }
+    if (problem.operands[kB].constant &&
+        (!product.batch.empty() ||
+         format_of(product, machine.isa) == dnnl::memory::format_tag::undef)) {
+      return "oneDNN reads packed weights only as one matrix of whole blocks";
+    }
     return check_strides(problem);
+  }
+
+  // Our kernels reach the peak of the instructions that they have. They have no AMX, and no VNNI
+  // on the processors that lack the bf16 dot product.
+  bool is_preferred(const Problem& problem, const Machine& machine) const override {
+    const DType a = problem.layout(kA).dtype;
+    if (problem.layout(kOut).shape[-2] < 32) return false;
+    if (is_integer(a)) return onednn::has_amx() || machine.isa < Isa::kAvx512Bf16;
+    return a == DType::kBF16 && onednn::has_amx();
   }
 
   PlanPtr build(const Problem& problem, const Config& /*config*/, Builder& builder) const override {

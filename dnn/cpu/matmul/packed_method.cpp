@@ -9,14 +9,9 @@ namespace {
 
 using enum Product::Part;
 
-inline std::int64_t knob(const char* name, std::int64_t fallback) {
-  const char* text = std::getenv(name);
-  return text ? std::atoll(text) : fallback;
-}
-
 constexpr std::int64_t kNever = 1 << 30;
 
-// A configuration scales the default blocking in eighths, so that it also suits other sizes.
+// A configuration gives shares of the cache, not sizes, so that it also suits similar problems.
 Blocking blocking_for(const Work& work, const Config& config, const Machine& machine) {
   const Product& product = work.product;
   const Forms forms = Forms::of(product[kA].dtype, product[kB].dtype, machine.isa);
@@ -27,11 +22,13 @@ Blocking blocking_for(const Work& work, const Config& config, const Machine& mac
   const std::int64_t row_bytes =
       std::clamp<std::int64_t>(product.depth, 64, 8192) * size_of(tiles.a_type);
   const std::int64_t rows = std::max((config["a_kb"] << 10) / row_bytes, config["a_kb"] / 4);
-  // Short rows of b already lie as a panel would, and only a conversion is worth a copy.
-  const bool is_like_panel =
-      std::abs(product[kB].row_stride) <= 2 * tiles.panel && forms.in_place == forms.repacked;
+  // Short rows of b already lie as a panel would, so a copy saves at most a conversion.
+  std::int64_t repack = config["repack"];
+  if (std::abs(product[kB].row_stride) <= 2 * tiles.panel) {
+    repack = forms.in_place == forms.repacked ? kNever : 4 * repack;
+  }
   return {round_up(std::max<std::int64_t>(rows, 1), kTileRows),
-          round_up(std::max<std::int64_t>(depth, 1), 4), is_like_panel ? kNever : config["repack"]};
+          round_up(std::max<std::int64_t>(depth, 1), 4), repack};
 }
 
 class PackedMethod final : public Method {
@@ -45,14 +42,24 @@ class PackedMethod final : public Method {
                                                  : "the output's rows are not contiguous";
   }
 
-  std::vector<Config> configs(const Work& /*work*/, const Machine& machine) const override {
-    const std::int64_t l2_kb = machine.l2_bytes >> 10;
-    const auto config = [](std::int64_t a_kb, std::int64_t panel_kb, std::int64_t repack) {
-      return Config{{"a_kb", a_kb}, {"panel_kb", panel_kb}, {"repack", repack}};
+  std::vector<Config> configs(const Work& work, const Machine& machine) const override {
+    std::vector<Config> configs;
+    const auto add = [&](std::int64_t a_kb, std::int64_t panel_kb, std::int64_t repack) {
+      configs.push_back({{"a_kb", a_kb}, {"panel_kb", panel_kb}, {"repack", repack}});
     };
-    const std::int64_t a = knob("K_A", l2_kb / 2), p = knob("K_P", l2_kb / 8), r = knob("K_R", 19);
-    return {config(a, p, r),         config(a * 4, p, r), config(a, p * 2, r), config(a, p / 4, r),
-            config(a * 4, p / 4, r), config(a, p, 7),     config(a, p, 64)};
+    // The others are offered only where they can make a difference.
+    const std::int64_t l2_kb = machine.l2_bytes >> 10;
+    const Product& product = work.product;
+    constexpr std::int64_t kRepack = 19;
+    add(l2_kb / 2, l2_kb / 8, kRepack);
+    if (work.typical_rows > l2_kb / 8) add(l2_kb * 2, l2_kb / 8, kRepack);
+    if (work.typical_rows > kTileRows && product.depth > l2_kb / 8)
+      add(l2_kb / 2, l2_kb / 32, kRepack);
+    if (!work.has_constant_weights && product[kB].column_stride == 1 &&
+        work.typical_rows > kTileRows && work.typical_rows < 8 * kRepack) {
+      add(l2_kb / 2, l2_kb / 8, work.typical_rows < kRepack ? kTileRows + 1 : 8 * kRepack);
+    }
+    return configs;
   }
 
   std::unique_ptr<const Multiplier> make(const Work& work, const Config& config,

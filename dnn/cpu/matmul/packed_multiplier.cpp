@@ -10,19 +10,28 @@ namespace {
 
 using enum Product::Part;
 
-inline std::int64_t knob(const char* name, std::int64_t fallback) {
-  const char* text = std::getenv(name);
-  return text ? std::atoll(text) : fallback;
-}
-
 constexpr std::int64_t kLine = 64;
-// As many rows of b as the hardware follows as separate streams.
-const std::int64_t kSweepDepth = knob("K_SWEEP", 16);
-const std::int64_t kSweepSumBytes = knob("K_SWEEPB", 64 << 10);
-const std::int64_t kAhead = knob("K_AHEAD", 4096);
+// A sweep reads as many rows of b at once as the hardware follows as separate streams.
+constexpr std::int64_t kSweepDepth = 32;
+constexpr std::int64_t kSweepSumBytes = 64 << 10;
+// Few, so that the epilogue's stores overlap the next tiles' arithmetic.
+constexpr std::int64_t kTilesPerEpilogue = 2;
 constexpr std::int64_t kMaxCopiedDepth = 8192;
 // Small products run several at a time, in about this much of the first-level cache.
-const std::int64_t kSmallProductBytes = knob("K_SMALL", 16 << 10);
+constexpr std::int64_t kSmallProductBytes = 32 << 10;
+
+// Rows in tiles of even height, since a short one has too few sums to hide the multiplier's
+// latency.
+struct Stack {
+  Stack(std::int64_t rows, std::int64_t vectors)
+      : tiles(vectors == 1 ? ceil_div(rows, kNarrowTileRows) : ceil_div(rows, kTileRows)),
+        height(tiles == 1 ? rows : ceil_div(rows, tiles)),
+        tall_tiles(rows - (height - 1) * tiles) {}
+
+  std::int64_t tiles;
+  std::int64_t height;
+  std::int64_t tall_tiles;  // The others are one row shorter.
+};
 
 // The even share of `total` that is at most `most`, in whole steps.
 std::int64_t even_share(std::int64_t total, std::int64_t most, std::int64_t step) {
@@ -32,46 +41,21 @@ std::int64_t even_share(std::int64_t total, std::int64_t most, std::int64_t step
 
 }  // namespace
 
-Forms Forms::of(DType a, DType b, Isa isa) {
-  using enum TileForm;
-  const auto same = [](TileForm form) { return Forms{form, form, form}; };
-  switch (b) {
-    case DType::kF32:
-      return same(kF32);
-    case DType::kF16:
-      return {kF32ByF16, kF32, kF32ByF16};
-    case DType::kBF16:
-      if (a == DType::kBF16 && isa >= Isa::kAvx512Bf16) {
-        return {kBF16ByBF16Pairs, kBF16ByBF16Pairs, kBF16ByBF16};
-      }
-      return {kF32ByBF16Pairs, kF32, kF32ByBF16};
-    case DType::kI8: {
-      const TileForm quads = a == DType::kI8 ? kI8ByI8Quads : kU8ByI8Quads;
-      return {quads, quads, std::nullopt};
-    }
-    case DType::kF64:
-      return same(kF64);
-    case DType::kI32:
-      return same(kI32);
-    case DType::kI64:
-      return same(kI64);
-    case DType::kC64:
-      return same(kC64);
-    case DType::kC128:
-      return same(kC128);
-    default:
-      return {kI32, kI32, std::nullopt};
-  }
-}
-
 // Some rows of a block, on their way across its columns.
 struct PackedMultiplier::Pass {
+  Pass(const Block& block, std::byte* scratch, std::int64_t row, std::int64_t rows,
+       bool is_in_place)
+      : block(block), scratch(scratch), row(row), rows(rows), is_in_place(is_in_place) {}
+
+  const Block& block;
   std::byte* scratch;
   std::int64_t row;
   std::int64_t rows;
   bool is_in_place;
   std::int64_t first_column = 0;  // Of the sums in the scratch.
   std::int64_t sums_stride = 0;
+  bool prefetches_next_block = false;
+  Tile tile;
 };
 
 PackedMultiplier::PackedMultiplier(const Work& work, const Blocking& blocking,
@@ -83,7 +67,12 @@ PackedMultiplier::PackedMultiplier(const Work& work, const Blocking& blocking,
   const Product& product = work.product;
   const Forms forms = Forms::of(a_.dtype, b_.dtype, machine.isa);
   tiles_ = &tile_kernels(machine.isa, work.has_constant_weights ? forms.constant : forms.repacked);
-  const std::int64_t panel = column_step = tiles_->panel;
+  // Even panels avoid a last one of a single vector, which is slow. Packed ones have one width.
+  const std::int64_t panel = column_step =
+      work.has_constant_weights
+          ? tiles_->panel
+          : even_share(round_up(std::max<std::int64_t>(product.columns, 1), tiles_->lanes),
+                       tiles_->panel, tiles_->lanes);
   if (work.has_constant_weights) {
     weights_.emplace(product, *tiles_, machine.isa);
   } else {
@@ -128,7 +117,11 @@ PackedMultiplier::PackedMultiplier(const Work& work, const Blocking& blocking,
   }
   b_offset_ = round_up(most_products * a_bytes, kLine);
   sums_offset_ = b_offset_ + round_up(most_products * b_bytes, kLine) + kLine;
-  scratch_bytes = sums_offset_ + most_products * sums_bytes + kLine;
+  added_offset_ = sums_offset_ + round_up(most_products * sums_bytes, kLine);
+  scratch_bytes = added_offset_ + panel * sum_size;
+  // Prefetching costs more than it gains on operands that stay in the caches.
+  prefetched_block_bytes_ =
+      work.bytes > static_cast<double>(8 * machine.l2_bytes) ? machine.l2_bytes / 8 : -1;
 
   const double terms_per_cycle =
       2.0 * static_cast<double>(tiles_->lanes) *
@@ -139,125 +132,188 @@ PackedMultiplier::PackedMultiplier(const Work& work, const Blocking& blocking,
       (weights_ || in_place_ != nullptr ? 0.012 : 0.025) * static_cast<double>(size_of(b_.dtype));
 }
 
-inline void PackedMultiplier::load_a(const Block& block, const Pass& pass, std::int64_t k,
-                                     std::int64_t depth, Tile& tile) const {
+inline void PackedMultiplier::load_a(Pass& pass, std::int64_t k, std::int64_t depth) const {
+  const Block& block = pass.block;
+  Tile& tile = pass.tile;
   const std::byte* from = a_.at(block.origin[kA], pass.row, k);
   if (copy_a_ == nullptr) {
-    tile.a = from;
-    tile.a_row_stride = a_.row_stride;
+    tile.a = {from, a_.row_stride, block.next[kA]};
     tile.a_step = a_.column_stride * tiles_->group;
-    tile.a_next = block.next[kA];
     return;
   }
   const std::int64_t size = size_of(tiles_->a_type);
-  tile.a = pass.scratch;
-  tile.a_row_stride = depth * size;
+  tile.a = {pass.scratch, depth * size, pass.rows * depth * size};
   tile.a_step = size * tiles_->group;
-  tile.a_next = pass.rows * tile.a_row_stride;
   // Rows and products that follow without a gap are copied as one.
-  MatrixCopy copy{from,      a_.row_stride, a_.column_stride, pass.scratch, tile.a_row_stride, size,
-                  pass.rows, depth};
+  MatrixCopy copy{from,          a_.row_stride, a_.column_stride, pass.scratch,
+                  tile.a.stride, size,          pass.rows,        depth};
   std::int64_t count = block.count;
   if (block.next[kA] == pass.rows * a_.row_stride) copy.rows *= std::exchange(count, 1);
   if (a_.row_stride == depth * a_.column_stride) copy.columns *= std::exchange(copy.rows, 1);
   for (; count > 0; --count) {
     copy_a_(copy);
     copy.from += block.next[kA];
-    copy.to += tile.a_next;
+    copy.to += tile.a.next;
   }
 }
 
-inline void PackedMultiplier::repack(const Block& block, std::byte* from, std::int64_t columns,
-                                     std::byte* to, Tile& tile) const {
-  tile.b = to;
-  if (block.count > 1 && block.next[kB] == columns * b_.column_stride &&
-      b_.has_contiguous_columns()) {
+inline void PackedMultiplier::repack(Pass& pass, const std::byte* from,
+                                     std::int64_t columns) const {
+  const std::int64_t count = pass.block.count;
+  const std::int64_t next = pass.block.next[kB];
+  const std::int64_t depth = pass.tile.depth;
+  std::byte* const to = pass.scratch + b_offset_;
+  if (count > 1 && next == columns * b_.column_stride && b_.has_contiguous_columns()) {
     // Transposed products side by side are one wide matrix, which fills the vectors.
-    packer_->pack(from, tile.depth, columns * block.count, to);
-    tile.b_step = packer_->step_bytes(columns * block.count);
-    tile.b_next = columns * tiles_->group * size_of(tiles_->b_type);
-    return;
+    pass.tile.b = {to, packer_->step_bytes(columns * count),
+                   columns * tiles_->group * size_of(tiles_->b_type)};
+    return packer_->pack(from, depth, columns * count, to);
   }
-  tile.b_step = packer_->step_bytes(columns);
-  tile.b_next = packer_->bytes(tile.depth, columns);
-  if (block.next[kB] == tile.depth * b_.row_stride && (tile.depth & (tiles_->group - 1)) == 0) {
-    return packer_->pack(from, tile.depth * block.count, columns, to);
+  pass.tile.b = {to, packer_->step_bytes(columns), packer_->bytes(depth, columns)};
+  if (next == depth * b_.row_stride && (depth & (tiles_->group - 1)) == 0) {
+    return packer_->pack(from, depth * count, columns, to);
   }
-  for (std::int64_t i = 0; i < block.count; ++i) {
-    packer_->pack(from + i * block.next[kB], tile.depth, columns, to + i * tile.b_next);
+  for (std::int64_t i = 0; i < count; ++i) {
+    packer_->pack(from + i * next, depth, columns, to + i * pass.tile.b.next);
   }
 }
 
-// Also aims the prefetch at what follows the panel.
-inline const TileKernels& PackedMultiplier::load_b(const Block& block, const Pass& pass,
-                                                   std::int64_t column, std::int64_t columns,
-                                                   std::int64_t k, Tile& tile) const {
-  tile.b_next = block.next[kB];
+inline const TileKernels& PackedMultiplier::load_b(Pass& pass, std::int64_t column,
+                                                   std::int64_t columns, std::int64_t k) const {
+  const Block& block = pass.block;
   if (weights_) {
     const PanelPacker& panels = weights_->panels();
-    tile.b_step = panels.step_bytes(columns);
-    tile.b = block.origin[kB] + weights_->offset(column) + panels.steps(k) * tile.b_step;
-    const bool is_one_tile = pass.rows <= kTileRows;
-    tile.prefetch = tile.b + (is_one_tile ? kAhead : panels.steps(tile.depth) * tile.b_step);
-    tile.prefetch_step = tile.b_step;
+    const std::int64_t step = panels.step_bytes(columns);
+    pass.tile.b = {block.origin[kB] + weights_->offset(column) + panels.steps(k) * step, step,
+                   block.next[kB]};
     return *tiles_;
   }
-  std::byte* from = b_.at(block.origin[kB], k, column);
+  const std::byte* from = b_.at(block.origin[kB], k, column);
   if (pass.is_in_place && (in_place_->masks || (columns & (in_place_->lanes - 1)) == 0)) {
-    tile.b = from;
-    tile.b_step = b_.row_stride * in_place_->group;
-    tile.prefetch = from + (sweeps_ ? 512 : kAhead);
-    tile.prefetch_step = tile.b_step;
+    pass.tile.b = {from, b_.row_stride * in_place_->group, block.next[kB]};
     return *in_place_;
   }
-  repack(block, from, columns, pass.scratch + b_offset_, tile);
-  tile.prefetch = tile.b;
-  tile.prefetch_step = 0;
+  repack(pass, from, columns);
   return *tiles_;
 }
 
-inline void PackedMultiplier::multiply_panel(const Block& block, const Pass& pass,
-                                             std::int64_t column, std::int64_t k, Tile tile) const {
-  const std::int64_t columns = std::min(column_step, block.column + block.columns - column);
-  const TileKernels& tiles = load_b(block, pass, column, columns, k, tile);
-  const std::int64_t vectors = (columns - 1) >> std::countr_zero<std::uint64_t>(tiles.lanes);
-  tile.last_lanes = columns - vectors * tiles.lanes;
-  tile.accumulate = k > 0;
-  const bool is_direct = epilogue_.is_identity && (tiles.masks || tile.last_lanes == tiles.lanes);
-  if (is_direct) {
-    tile.sums = epilogue_.out.at(block.origin[kOut], pass.row, column);
-    tile.sums_stride = epilogue_.out.row_stride;
-    tile.sums_next = block.next[kOut];
-  } else {
-    tile.sums = pass.scratch + sums_offset_ + (column - pass.first_column) * size_of(epilogue_.sum);
-    tile.sums_stride = pass.sums_stride;
-    tile.sums_next = pass.rows * pass.sums_stride;
-  }
-  const bool finishes = !is_direct && k + tile.depth == block.depth;
-
-  // Tiles of even height, since a short one has too few sums to hide the multiplier's latency.
-  const auto count = static_cast<std::uint32_t>(ceil_div(pass.rows, kTileRows));
-  const std::uint32_t height = static_cast<std::uint32_t>(pass.rows) / count;
-  const std::uint32_t taller = static_cast<std::uint32_t>(pass.rows) % count;
-  // Each tile prefetches its share of the next panel.
-  if (weights_)
-    tile.prefetch_step = (static_cast<std::uint32_t>(tile.prefetch_step) + count - 1) / count;
-  tile.prefetch_spread = weights_ && count > 1 ? tile.prefetch_step / 4 : kLine;
-  for (std::int64_t i = 0, row = pass.row; i < count; ++i) {
-    const std::int64_t rows = height + (i < taller ? 1 : 0);
-    tiles.kernels[vectors][rows - 1](tile);
-    if (finishes) {
-      epilogue_.apply(block,
-                      {tile.sums, tile.sums_stride, tile.sums_next, row, rows, column, columns});
-    }
-    row += rows;
-    tile.a += rows * tile.a_row_stride;
-    tile.sums += rows * tile.sums_stride;
-    if (weights_) tile.prefetch += tile.prefetch_step * weights_->panels().steps(tile.depth);
-  }
+// Repacking reads in an order that the hardware cannot follow. So a small block prefetches a and b
+// of the next one, spread over all its steps.
+inline void PackedMultiplier::aim_at_next_block(Pass& pass) const {
+  const Block& block = pass.block;
+  const std::int64_t terms = block.count * block.depth;
+  const std::int64_t bytes =
+      terms * std::max(block.columns * size_of(b_.dtype), block.rows * size_of(a_.dtype));
+  if (bytes > prefetched_block_bytes_ || block.next[kB] == 0 || pass.rows != block.rows) return;
+  const std::int64_t vectors = ceil_div(std::min(block.columns, column_step), tiles_->lanes);
+  const std::int64_t steps = packer_->steps(terms) * Stack(pass.rows, vectors).tiles *
+                             ceil_div(block.columns, column_step);
+  Tile& tile = pass.tile;
+  tile.prefetch = block.origin[kB] + block.count * block.next[kB];
+  tile.prefetch_gap = block.origin[kA] + block.count * block.next[kA] - tile.prefetch;
+  tile.prefetch_step = std::min(kLine, bytes / (steps + 1) + 1);
+  pass.prefetches_next_block = true;
 }
 
-inline void PackedMultiplier::multiply_rows(const Block& block, Pass pass) const {
+// A large block prefetches the next panel of packed weights. One that makes a single pass over b
+// leaves it to the hardware, which software prefetches only disturb.
+inline void PackedMultiplier::aim_at_next_panel(Pass& pass, std::int64_t tiles) const {
+  Tile& tile = pass.tile;
+  tile.prefetch = tile.b.data;
+  tile.prefetch_gap = tile.prefetch_step = 0;
+  if (!weights_ || tiles == 1) return;
+  const std::int64_t bytes = weights_->panels().steps(tile.depth) * tile.b.stride;
+  tile.prefetch += bytes;
+  tile.prefetch_gap = bytes / 2;
+  tile.prefetch_step = ceil_div(tile.b.stride, 2 * tiles);
+}
+
+// Decides where the tiles' sums come from and go. Returns whether they then need the epilogue.
+inline bool PackedMultiplier::route_sums(Pass& pass, const TileKernels& tiles, std::int64_t column,
+                                         std::int64_t columns, std::int64_t k) const {
+  const Block& block = pass.block;
+  Tile& tile = pass.tile;
+  const bool fits_output = tiles.masks || tile.last_lanes == tiles.lanes;
+  const TileSpan<std::byte> out{epilogue_.out.at(block.origin[kOut], pass.row, column),
+                                epilogue_.out.row_stride, block.next[kOut]};
+  const bool is_direct = epilogue_.is_identity && fits_output;
+  const std::int64_t offset = sums_offset_ + (column - pass.first_column) * size_of(epilogue_.sum);
+  tile.to = is_direct ? out
+                      : TileSpan<std::byte>{pass.scratch + offset, pass.sums_stride,
+                                            pass.rows * pass.sums_stride};
+  tile.from = {k == 0 ? nullptr : tile.to.data, tile.to.stride, tile.to.next};
+  tile.added = nullptr;
+  tile.to_type = epilogue_.sum;
+  if (is_direct || k + tile.depth < block.depth) return false;
+
+  const DType type = epilogue_.out.dtype;
+  if (!epilogue_.is_affine || !fits_output || (type != DType::kF32 && type != tiles.rounds_to) ||
+      (block.count > 1 && block.next[kBias] != 0)) {
+    return true;
+  }
+  tile.to = out;
+  tile.to_type = type;
+  if (epilogue_.bias.is_read || epilogue_.alpha != 1) {
+    auto* added = reinterpret_cast<float*>(pass.scratch + added_offset_);
+    epilogue_.make_added(block, column, columns, added);
+    tile.added = added;
+    tile.alpha = static_cast<float>(epilogue_.alpha);
+  }
+  return false;
+}
+
+// `panels` is more than 1 only for whole panels in place whose sums are not yet final.
+inline void PackedMultiplier::multiply_panels(Pass& pass, std::int64_t column, std::int64_t panels,
+                                              std::int64_t k) const {
+  const Block& block = pass.block;
+  Tile& tile = pass.tile;
+  const std::int64_t columns = std::min(column_step, block.column + block.columns - column);
+  const TileKernels& tiles = load_b(pass, column, columns, k);
+  const std::int64_t whole = (columns - 1) >> std::countr_zero<std::uint64_t>(tiles.lanes);
+  tile.last_lanes = columns - whole * tiles.lanes;
+  const Stack stack(pass.rows, whole + 1);
+  if (!pass.prefetches_next_block) aim_at_next_panel(pass, stack.tiles);
+  const bool needs_epilogue = route_sums(pass, tiles, column, columns, k);
+
+  // A kernel's run goes across the products, else across the panels, else down the rows.
+  const bool runs_down = block.count == 1 && panels == 1;
+  if (panels > 1) {
+    tile.a.next = 0;
+    tile.b.next = column_step * b_.column_stride;
+    tile.from.next = tile.to.next = column_step * size_of(epilogue_.sum);
+  }
+  const std::byte* const a = tile.a.data;
+  for (std::int64_t done = 0, row = pass.row; done < stack.tiles;) {
+    const bool is_tall = done < stack.tall_tiles;
+    const std::int64_t height = stack.height - (is_tall ? 0 : 1);
+    std::int64_t down = 1;
+    if (runs_down) {
+      down = (is_tall ? stack.tall_tiles : stack.tiles) - done;
+      if (needs_epilogue) down = std::min(down, kTilesPerEpilogue);
+      tile.a.next = height * tile.a.stride;
+      tile.b.next = 0;
+      tile.from.next = height * tile.from.stride;
+      tile.to.next = height * tile.to.stride;
+    }
+    tile.count = block.count * panels * down;
+    tiles.kernels[whole][height - 1](tile);
+    const std::int64_t rows = down * height;
+    if (needs_epilogue) {
+      epilogue_.apply(block,
+                      {tile.to.data, tile.to.stride, tile.to.next, row, rows, column, columns});
+    }
+    done += down;
+    row += rows;
+    tile.a.data += rows * tile.a.stride;
+    tile.to.data += rows * tile.to.stride;
+    if (k > 0) tile.from.data += rows * tile.from.stride;
+    tile.prefetch += tile.count * (tile.depth >> (tiles.group / 2)) * tile.prefetch_step;
+  }
+  tile.a.data = a;
+}
+
+inline void PackedMultiplier::multiply_rows(Pass& pass) const {
+  const Block& block = pass.block;
   const bool sweeps = pass.is_in_place && sweeps_;
   const bool loads_a_once = copy_a_ == nullptr || block.depth <= copied_depth_;
   // Otherwise each panel is finished before the next, so that packed weights stream in order.
@@ -267,23 +323,27 @@ inline void PackedMultiplier::multiply_rows(const Block& block, Pass pass) const
   const std::int64_t end = block.column + block.columns;
   const std::int64_t lanes = tiles_->lanes;
   pass.sums_stride = std::min(width, (block.columns + lanes - 1) & -lanes) * size_of(epilogue_.sum);
+  if (!weights_ && !pass.is_in_place) aim_at_next_block(pass);
 
-  Tile tile;
-  tile.count = block.count;
-  if (loads_a_once) load_a(block, pass, 0, block.depth, tile);
-  const std::byte* const a = tile.a;
+  Tile& tile = pass.tile;
+  if (loads_a_once) load_a(pass, 0, block.depth);
+  const std::byte* const a = tile.a.data;
   for (pass.first_column = block.column; pass.first_column < end; pass.first_column += width) {
     const std::int64_t last = std::min(end, pass.first_column + width);
     // Runs once even with no depth, for the sake of the epilogue.
     for (std::int64_t k = 0; k == 0 || k < block.depth; k += std::max<std::int64_t>(depth, 1)) {
       tile.depth = std::min(depth, block.depth - k);
       if (loads_a_once) {
-        tile.a = a + (k >> (tiles_->group / 2)) * tile.a_step;
+        tile.a.data = a + (k >> (tiles_->group / 2)) * tile.a_step;
       } else {
-        load_a(block, pass, k, tile.depth, tile);
+        load_a(pass, k, tile.depth);
       }
-      for (std::int64_t column = pass.first_column; column < last; column += column_step) {
-        multiply_panel(block, pass, column, k, tile);
+      const bool joins_panels = sweeps && k + depth < block.depth;
+      for (std::int64_t column = pass.first_column; column < last;) {
+        const std::int64_t panels =
+            joins_panels ? std::max<std::int64_t>((last - column) / column_step, 1) : 1;
+        multiply_panels(pass, column, panels, k);
+        column += panels * column_step;
       }
     }
   }
@@ -293,8 +353,8 @@ void PackedMultiplier::multiply(const Block& block, std::byte* scratch) const {
   const bool is_in_place = in_place_ != nullptr && block.rows < blocking_.repack;
   const std::int64_t rows = even_share(block.rows, blocking_.rows, kTileRows);
   for (std::int64_t done = 0; done < block.rows; done += rows) {
-    multiply_rows(block,
-                  {scratch, block.row + done, std::min(rows, block.rows - done), is_in_place});
+    Pass pass(block, scratch, block.row + done, std::min(rows, block.rows - done), is_in_place);
+    multiply_rows(pass);
   }
 }
 

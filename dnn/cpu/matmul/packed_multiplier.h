@@ -5,19 +5,11 @@
 #include <optional>
 
 #include "dnn/cpu/matmul/epilogue.h"
+#include "dnn/cpu/matmul/forms.h"
 #include "dnn/cpu/matmul/method.h"
 #include "dnn/cpu/matmul/tile.h"
 
 namespace opsel::dnn::cpu {
-
-// How the tile kernels of one pair of types read b from each place that it can be in.
-struct Forms {
-  static Forms of(DType a, DType b, Isa isa);
-
-  TileForm constant;
-  TileForm repacked;
-  std::optional<TileForm> in_place;
-};
 
 // None of it changes the bits.
 struct Blocking {
@@ -37,15 +29,16 @@ class PackedMultiplier final : public Multiplier {
  private:
   struct Pass;
 
-  void load_a(const Block& block, const Pass& pass, std::int64_t k, std::int64_t depth,
-              Tile& tile) const;
-  const TileKernels& load_b(const Block& block, const Pass& pass, std::int64_t column,
-                            std::int64_t columns, std::int64_t k, Tile& tile) const;
-  void repack(const Block& block, std::byte* from, std::int64_t columns, std::byte* to,
-              Tile& tile) const;
-  void multiply_panel(const Block& block, const Pass& pass, std::int64_t column, std::int64_t k,
-                      Tile tile) const;
-  void multiply_rows(const Block& block, Pass pass) const;
+  void load_a(Pass& pass, std::int64_t k, std::int64_t depth) const;
+  void repack(Pass& pass, const std::byte* from, std::int64_t columns) const;
+  const TileKernels& load_b(Pass& pass, std::int64_t column, std::int64_t columns,
+                            std::int64_t k) const;
+  void aim_at_next_block(Pass& pass) const;
+  void aim_at_next_panel(Pass& pass, std::int64_t tiles) const;
+  bool route_sums(Pass& pass, const TileKernels& tiles, std::int64_t column, std::int64_t columns,
+                  std::int64_t k) const;
+  void multiply_panels(Pass& pass, std::int64_t column, std::int64_t panels, std::int64_t k) const;
+  void multiply_rows(Pass& pass) const;
 
   Strided a_;
   Strided b_;
@@ -61,6 +54,8 @@ class PackedMultiplier final : public Multiplier {
   bool sweeps_ = false;        // In place, b is read a few whole rows at a time.
   std::int64_t b_offset_;      // In the scratch.
   std::int64_t sums_offset_;
+  std::int64_t added_offset_;
+  std::int64_t prefetched_block_bytes_;  // The largest block that prefetches the next.
 };
 
 }  // namespace opsel::dnn::cpu

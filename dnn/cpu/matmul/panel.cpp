@@ -31,6 +31,9 @@ void interleave(const MatrixCopy& given) {
         const std::byte* line =
             copy.from + row * copy.from_row_stride + i * (copy.from_row_stride / kGroup);
         const T* from = reinterpret_cast<const T*>(line) + column;
+        // The hardware does not follow short rows that lie far apart.
+        __builtin_prefetch(reinterpret_cast<const std::byte*>(from) +
+                           16 / kGroup * 2 * copy.from_row_stride);
         words = hn::Or(hn::ShiftLeft<8 * sizeof(T)>(words),
                        rest >= kStep ? load_wide(d, from) : load_wide(d, from, rest));
       }

@@ -1,6 +1,7 @@
 #include "dnn/cpu/matmul/schedule.h"
 
 #include <algorithm>
+#include <cstring>
 #include <limits>
 #include <numeric>
 
@@ -69,6 +70,14 @@ Origins::Origins(const Product& product) {
 Product::Offsets Origins::in_bytes(Product::Offsets elements) const {
   for (int part = 0; part < Product::kParts; ++part) elements[part] *= sizes_[part];
   return elements;
+}
+
+void zero_rows(const Product& product, const Call& call, std::int64_t first, std::int64_t last) {
+  const Strided out(product[Product::kOut]);
+  for (std::int64_t row = first; row < last; ++row) {
+    std::memset(out.at(call.operand(product[Product::kOut].operand), row, 0), 0,
+                product.columns * size_of(out.dtype));
+  }
 }
 
 }  // namespace opsel::dnn::cpu

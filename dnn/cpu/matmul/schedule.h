@@ -84,4 +84,7 @@ class Origins {
   Product::Offsets sizes_;
 };
 
+// For an output whose rows are contiguous.
+void zero_rows(const Product& product, const Call& call, std::int64_t first, std::int64_t last);
+
 }  // namespace opsel::dnn::cpu

@@ -1,11 +1,12 @@
 // The schedule of segment matmul and its gradient. The offsets arrive with each call, so each task
 // finds its own equal share of the work: the segments, laid end to end by their cost.
 #include <algorithm>
+#include <array>
 #include <cmath>
-#include <cstring>
 #include <memory>
 #include <optional>
 #include <ranges>
+#include <utility>
 
 #include "dnn/cpu/matmul/schedule.h"
 #include "dnn/ops/matmul/segment.h"
@@ -18,7 +19,8 @@ using enum Product::Part;
 Work work_of(const Problem& problem, const SegmentedProduct& product) {
   const std::int64_t segments =
       product.is_gradient ? 1 : std::max<std::int64_t>(product.segments, 1);
-  return {product, problem.operands[2].constant, 1, ceil_div(product.rows, segments)};
+  return {product, problem.operands[2].constant, 1, ceil_div(product.rows, segments),
+          problem.bytes()};
 }
 
 class SegmentPlan final : public Plan {
@@ -52,7 +54,11 @@ class SegmentPlan final : public Plan {
                       total * static_cast<double>(index) / static_cast<double>(sharing_.tasks));
       };
       run(call, edge(task), edge(task + 1), call.at(scratch_, lane));
-      if (!product_.is_gradient) zero_rows(call, used, task);
+      if (product_.is_gradient || used == length_) return;
+      const auto share = [&](std::int64_t i) {
+        return used + (length_ - used) * i / sharing_.tasks;
+      };
+      zero_rows(product_, call, share(task), share(task + 1));
     });
   }
 
@@ -106,30 +112,28 @@ class SegmentPlan final : public Plan {
 
   void run(const Call& call, Cut from, Cut to, std::byte* scratch) const {
     const std::int64_t end = to.segment + (to.fraction > 0 ? 1 : 0);
+    std::int64_t stop = product_.boundary(call.data, from.segment);
+    Block block{};
+    origins_.locate(call, product_.offsets(from.segment, stop), block);
     for (std::int64_t segment = from.segment; segment < end; ++segment) {
-      const std::int64_t start = product_.boundary(call.data, segment);
-      const std::int64_t length = product_.boundary(call.data, segment + 1) - start;
-      if (length == 0 && !product_.is_gradient) continue;
-      Block block{{}, 0, product_.rows, 0, product_.columns, product_.depth};
-      (product_.is_gradient ? block.depth : block.rows) = length;
+      const std::int64_t start = std::exchange(stop, product_.boundary(call.data, segment + 1));
+      block.row = block.column = 0;
+      block.rows = product_.is_gradient ? product_.rows : stop - start;
+      block.columns = product_.columns;
+      block.depth = product_.is_gradient ? stop - start : product_.depth;
       if (segment == from.segment || segment == to.segment) {
         narrow(block, segment == from.segment ? from.fraction : 0,
                segment == to.segment ? to.fraction : 1);
-        if (block.rows == 0 || block.columns == 0) continue;
       }
-      origins_.locate(call, product_.offsets(segment, start), block);
-      multiplier_->multiply(block, scratch);
-    }
-  }
-
-  // This task's share of the rows after the last offset.
-  void zero_rows(const Call& call, std::int64_t used, std::int64_t task) const {
-    if (used == length_) return;
-    const Strided out(product_[kOut]);
-    const std::int64_t last = used + (length_ - used) * (task + 1) / sharing_.tasks;
-    for (std::int64_t row = used + (length_ - used) * task / sharing_.tasks; row < last; ++row) {
-      std::memset(out.at(call.operand(product_[kOut].operand), row, 0), 0,
-                  product_.columns * size_of(out.dtype));
+      constexpr std::array kMoving = {kA, kB, kBias, kOut};
+#pragma GCC unroll 4
+      for (const Product::Part part : kMoving) {
+        block.next[part] =
+            product_.segment_strides[part] + (stop - start) * product_.start_strides[part];
+      }
+      if (block.rows > 0 && block.columns > 0) multiplier_->multiply(block, scratch);
+#pragma GCC unroll 4
+      for (const Product::Part part : kMoving) block.origin[part] += block.next[part];
     }
   }
 

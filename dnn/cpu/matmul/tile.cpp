@@ -1,5 +1,6 @@
 #include "dnn/cpu/matmul/tile.h"
 
+#include <type_traits>
 #include <utility>
 
 #undef HWY_TARGET_INCLUDE
@@ -14,20 +15,20 @@ namespace opsel::dnn::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr bool kMasks = HWY_NATIVE_MASK != 0;
+constexpr bool kRoundsBF16 = HWY_NATIVE_DOT_BF16 != 0;
+constexpr bool kRoundsF16 = HWY_TARGET <= HWY_AVX2 || !HWY_ARCH_X86;
 
 template <class Form, int kRows, int kVectors>
 class TileOf {
  public:
-  static void run(const Tile& tile) {
-    const std::byte* a = tile.a;
-    const std::byte* b = tile.b;
-    std::byte* sums = tile.sums;
+  static void run(const Tile& given) {
+    const Tile tile = given;  // Which the stores cannot change.
     const std::byte* prefetch = tile.prefetch;
-    for (std::int64_t left = tile.count; left > 0; --left) {
-      one_tile(tile, a, b, sums, prefetch);
-      a += tile.a_next;
-      b += tile.b_next;
-      sums += tile.sums_next;
+    for (std::int64_t i = 0; i < tile.count; ++i) {
+      Sums sums;
+      start(tile, i, sums);
+      multiply(tile, tile.a.data + i * tile.a.next, tile.b.data + i * tile.b.next, prefetch, sums);
+      finish(tile, tile.to.data + i * tile.to.next, sums);
     }
   }
 
@@ -45,14 +46,14 @@ class TileOf {
       std::array<decltype(Form::a(a, 0, 0)), kVectors> of_b;
 #pragma GCC unroll 4
       for (int v = 0; v + 1 < kVectors; ++v) {
-        of_b[v] = Form::b(Columns<false>{b + v * kVectorBytes, tile.b_step, 0}, part, available);
+        of_b[v] = Form::b(Columns<false>{b + v * kVectorBytes, tile.b.stride, 0}, part, available);
       }
-      of_b.back() = Form::b(Columns<kMasks>{b + (kVectors - 1) * kVectorBytes, tile.b_step,
+      of_b.back() = Form::b(Columns<kMasks>{b + (kVectors - 1) * kVectorBytes, tile.b.stride,
                                             tile.last_lanes * Form::kLanesPerColumn},
                             part, available);
-#pragma GCC unroll 6
+#pragma GCC unroll 12
       for (int row = 0; row < kRows; ++row) {
-        const auto of_a = Form::a(a + row * tile.a_row_stride, part, available);
+        const auto of_a = Form::a(a + row * tile.a.stride, part, available);
 #pragma GCC unroll 4
         for (int v = 0; v < kVectors; ++v) {
           sums[row * kVectors + v] = Form::multiply_add(of_a, of_b[v], sums[row * kVectors + v]);
@@ -61,57 +62,83 @@ class TileOf {
     }
   }
 
-  static HWY_INLINE void one_tile(const Tile& tile, const std::byte* const a, const std::byte* b,
-                                  std::byte* const stored, const std::byte*& prefetch) {
-    const D d;
-    const std::int64_t stride = tile.sums_stride;
-    const std::int64_t last_lanes = tile.last_lanes * Form::kLanesPerColumn;
-    const auto place = [=](int i) {
-      return reinterpret_cast<Sum*>(stored + i / kVectors * stride) + i % kVectors * kLanes<D>;
-    };
-    const auto is_masked = [](int i) { return kMasks && i % kVectors == kVectors - 1; };
-    Sums sums;
-#pragma GCC unroll 24
-    for (int i = 0; i < kRows * kVectors; ++i) sums[i] = hn::Zero(d);
-    if (tile.accumulate) {
-#pragma GCC unroll 24
-      for (int i = 0; i < kRows * kVectors; ++i) {
-        sums[i] = is_masked(i) ? hn::LoadN(d, place(i), last_lanes) : hn::LoadU(d, place(i));
-      }
-    }
+  static constexpr bool is_masked(int i) { return kMasks && i % kVectors == kVectors - 1; }
 
+  static HWY_INLINE void start(const Tile& tile, std::int64_t index, Sums& sums) {
+#pragma GCC unroll 24
+    for (int i = 0; i < kRows * kVectors; ++i) sums[i] = hn::Zero(D());
+    if (tile.from.data == nullptr) return;
+#pragma GCC unroll 24
+    for (int i = 0; i < kRows * kVectors; ++i) {
+      const std::byte* row =
+          tile.from.data + index * tile.from.next + i / kVectors * tile.from.stride;
+      const Sum* from = reinterpret_cast<const Sum*>(row) + i % kVectors * kLanes<D>;
+      sums[i] = is_masked(i) ? hn::LoadN(D(), from, tile.last_lanes * Form::kLanesPerColumn)
+                             : hn::LoadU(D(), from);
+    }
+  }
+
+  static HWY_INLINE void multiply(const Tile& tile, const std::byte* const a, const std::byte* b,
+                                  const std::byte*& prefetch, Sums& sums) {
     const std::byte* terms = a;
     for (auto steps = static_cast<std::uint64_t>(tile.depth) / Form::kGroup; steps > 0; --steps) {
-#pragma GCC unroll 4
-      for (int v = 0; v < kVectors; ++v)
-        __builtin_prefetch(prefetch + v * tile.prefetch_spread, 0, 2);
+      if (HWY_LIKELY(tile.prefetch_step != 0)) {
+        __builtin_prefetch(prefetch, 0, 2);
+        __builtin_prefetch(prefetch + tile.prefetch_gap, 0, 2);
+        prefetch += tile.prefetch_step;
+      }
       step(tile, terms, b, Form::kGroup, sums);
-      prefetch += tile.prefetch_step;
       terms += tile.a_step;
-      b += tile.b_step;
+      b += tile.b.stride;
     }
     if (const std::int64_t rest = tile.depth & (Form::kGroup - 1); rest != 0) {
       step(tile, terms, b, rest, sums);
     }
     if constexpr (requires { Form::excess(a, 0); }) {
-#pragma GCC unroll 6
+#pragma GCC unroll 12
       for (int row = 0; row < kRows; ++row) {
-        const auto excess = Form::excess(a + row * tile.a_row_stride, tile.depth);
+        const auto excess = Form::excess(a + row * tile.a.stride, tile.depth);
 #pragma GCC unroll 4
         for (int v = 0; v < kVectors; ++v) {
           sums[row * kVectors + v] = hn::Sub(sums[row * kVectors + v], excess);
         }
       }
     }
+  }
 
+  template <class T>
+  static HWY_INLINE void store(const Tile& tile, std::byte* to, const Sums& sums) {
+    const std::int64_t stride = tile.to.stride;
+    const std::int64_t last_lanes = tile.last_lanes * Form::kLanesPerColumn;
 #pragma GCC unroll 24
     for (int i = 0; i < kRows * kVectors; ++i) {
+      T* place = reinterpret_cast<T*>(to + i / kVectors * stride) + i % kVectors * kLanes<D>;
       if (is_masked(i)) {
-        hn::StoreN(sums[i], d, place(i), last_lanes);
+        store_narrow(D(), sums[i], place, last_lanes);
       } else {
-        hn::StoreU(sums[i], d, place(i));
+        store_narrow(D(), sums[i], place);
       }
     }
+  }
+
+  static HWY_INLINE void finish(const Tile& tile, std::byte* to, Sums& sums) {
+    if constexpr (std::is_same_v<Sum, float> && Form::kLanesPerColumn == 1) {
+      if (tile.added != nullptr) {
+#pragma GCC unroll 24
+        for (int i = 0; i < kRows * kVectors; ++i) {
+          sums[i] = hn::MulAdd(sums[i], hn::Set(D(), tile.alpha),
+                               hn::LoadU(D(), tile.added + i % kVectors * kLanes<D>));
+        }
+      }
+    }
+    // Emulated rounding is too long to repeat in every kernel.
+    if constexpr (Form::kGivesBF16 && kRoundsBF16) {
+      if (tile.to_type == DType::kBF16) return store<BF16>(tile, to, sums);
+    }
+    if constexpr (Form::kGivesF16 && kRoundsF16) {
+      if (tile.to_type == DType::kF16) return store<F16>(tile, to, sums);
+    }
+    store<Sum>(tile, to, sums);
   }
 };
 
@@ -120,8 +147,14 @@ constexpr TileKernels make_table(DType a, DType b,
                                  std::integer_sequence<int, kIndex...> /*indices*/) {
   constexpr std::int64_t kWidth = kLanes<typename Form::D> / Form::kLanesPerColumn;
   TileKernels table{a, b, kWidth, kWidth * Form::kPanelVectors, Form::kGroup, kMasks};
+  table.rounds_to = Form::kGivesBF16 && kRoundsBF16 ? DType::kBF16
+                    : Form::kGivesF16 && kRoundsF16 ? DType::kF16
+                                                    : DType::kF32;
   ((table.kernels[kIndex / kTileRows][kIndex % kTileRows] =
         TileOf<Form, kIndex % kTileRows + 1, kIndex / kTileRows + 1>::run),
+   ...);
+  ((table.kernels[0][kTileRows + kIndex % kTileRows] =
+        TileOf<Form, kTileRows + kIndex % kTileRows + 1, 1>::run),
    ...);
   return table;
 }

@@ -9,29 +9,35 @@
 
 namespace opsel::dnn::cpu {
 
-// `count` tiles of sums += a @ b. Each sum takes its terms in order of depth, whatever the tile's
-// size, so blocking and threading never change the bits. Strides and steps count bytes.
+// Where a run of tiles finds one of its matrices. Both distances count bytes.
+template <class Byte>
+struct TileSpan {
+  Byte* data;
+  std::int64_t stride;  // From row to row; in b, from one step of the depth to the next.
+  std::int64_t next;    // From tile to tile.
+};
+
+// A run of `count` tiles of a @ b. Each sum takes its terms in order of depth, whatever the tile's
+// size, so blocking and threading never change the bits.
 struct Tile {
-  const std::byte* a;
-  std::int64_t a_row_stride;
-  std::int64_t a_step;  // From one group of the depth to the next.
-  const std::byte* b;
-  std::int64_t b_step;
-  std::byte* sums;
-  std::int64_t sums_stride;
+  std::int64_t count;
+  TileSpan<const std::byte> a;
+  std::int64_t a_step;  // Bytes from one step of the depth to the next.
+  TileSpan<const std::byte> b;
   std::int64_t depth;
   std::int64_t last_lanes;  // The columns in the last vector.
-  bool accumulate;          // Else the sums start at zero.
 
-  // What to bring into the cache meanwhile: at each step, a line for each vector, `spread` apart.
+  TileSpan<const std::byte> from;  // Sums to go on from. With null data they start at zero.
+  TileSpan<std::byte> to;
+  // Sums of f32 can be finished on their way out: times alpha plus a row, then rounded.
+  const float* added;  // Null skips alpha too.
+  float alpha;
+  DType to_type;
+
+  // Two streams to bring into the cache meanwhile, a line of each at every step.
   const std::byte* prefetch;
-  std::int64_t prefetch_step;
-  std::int64_t prefetch_spread;
-
-  std::int64_t count;
-  std::int64_t a_next;
-  std::int64_t b_next;
-  std::int64_t sums_next;
+  std::int64_t prefetch_gap;   // To the second stream.
+  std::int64_t prefetch_step;  // 0 turns them off.
 };
 
 // The types of a and b as a kernel reads them. In the grouped forms b holds 32 bits for each
@@ -53,6 +59,8 @@ enum class TileForm : std::uint8_t {
 };
 
 inline constexpr int kTileRows = 6;
+// With one vector across, it takes this many rows to keep the multipliers busy.
+inline constexpr int kNarrowTileRows = 12;
 inline constexpr int kMaxTileVectors = 4;
 
 struct TileKernels {
@@ -65,8 +73,9 @@ struct TileKernels {
   std::int64_t group = 0;  // The depth of one step.
   // Whether `last_lanes` is honoured. If not, b and the sums must be padded to whole vectors.
   bool masks = false;
+  DType rounds_to = DType::kF32;  // The one half type that `to_type` may be, if any.
   // By the number of vectors, then of rows, each less one.
-  std::array<std::array<Kernel, kTileRows>, kMaxTileVectors> kernels{};
+  std::array<std::array<Kernel, kNarrowTileRows>, kMaxTileVectors> kernels{};
 };
 
 const TileKernels& tile_kernels(Isa isa, TileForm form);

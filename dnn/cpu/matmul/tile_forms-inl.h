@@ -9,6 +9,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "dnn/cpu/simd-inl.h"
 
@@ -17,13 +18,22 @@ namespace opsel::dnn::cpu::HWY_NAMESPACE {
 
 using Words = hn::ScalableTag<std::uint32_t>;
 
+// Stops GCC from loading a vector again for each instruction that uses it.
+template <class V>
+HWY_INLINE V in_register(V vector) {
+#if HWY_ARCH_X86
+  asm("" : "+v"(vector.raw));
+#endif
+  return vector;
+}
+
 // The source of one vector of b: whole, or only its first `lanes` columns.
 template <bool kMasked>
 struct Columns {
   template <class T, class D>
   HWY_INLINE hn::Vec<D> load(D d, std::int64_t offset = 0) const {
     const auto* from = reinterpret_cast<const T*>(start + offset);
-    return kMasked ? load_wide(d, from, lanes) : load_wide(d, from);
+    return in_register(kMasked ? load_wide(d, from, lanes) : load_wide(d, from));
   }
 
   const std::byte* start;
@@ -49,6 +59,9 @@ struct FormDefaults {
   static constexpr int kGroup = 1;
   static constexpr int kParts = 1;
   static constexpr int kLanesPerColumn = 1;
+  // The output type that the form usually serves.
+  static constexpr bool kGivesBF16 = false;
+  static constexpr bool kGivesF16 = false;
   // Six rows of sums, a row of b and one broadcast fill the registers.
   static constexpr int kPanelVectors = HWY_REGISTERS / 8;
 };
@@ -65,6 +78,7 @@ struct PlainForm : FormDefaults {
   using D = hn::ScalableTag<Sum>;
   using V = hn::Vec<D>;
   using B = Stored;  // What b holds for one lane of a step.
+  static constexpr bool kGivesF16 = std::is_same_v<Sum, float> && !std::is_same_v<Stored, BF16>;
 
   static HWY_INLINE V a(const std::byte* a, int part, std::int64_t /*available*/) {
     return hn::Set(D(), reinterpret_cast<const Sum*>(a)[part]);
@@ -81,6 +95,7 @@ template <class Real>
 struct ComplexForm : PlainForm<Real> {
   static constexpr int kParts = 2;
   static constexpr int kLanesPerColumn = 2;
+  static constexpr bool kGivesF16 = false;
 
   template <class From>
   static HWY_INLINE auto b(From from, int part, std::int64_t /*available*/) {
@@ -94,6 +109,7 @@ struct ComplexForm : PlainForm<Real> {
 struct F32ByPairsForm : PlainForm<float> {
   static constexpr int kGroup = 2;
   static constexpr int kParts = 2;
+  static constexpr bool kGivesF16 = false;
 
   template <class From>
   static HWY_INLINE V b(From from, int part, std::int64_t /*available*/) {
@@ -108,6 +124,7 @@ struct DotPairsForm : FormDefaults {
   using V = hn::Vec<D>;
   using B = std::uint32_t;
   static constexpr int kGroup = 2;
+  static constexpr bool kGivesBF16 = true;
 
   static HWY_INLINE hn::Vec<Words> a(const std::byte* a, int /*part*/, std::int64_t available) {
     return broadcast_group<BF16>(a, available);
