@@ -18,8 +18,16 @@ opsel_add_test(conformance conformance/conformance_test.cpp conformance/generato
 opsel_add_test(cache algo_cache/*_test.cpp)
 target_compile_definitions(opsel_cache_test PRIVATE OPSEL_TEST_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
 opsel_add_test(runtime src/*.cpp)
+opsel_add_test(core core/*.cpp)
+opsel_add_test(api api/*.cpp)
+target_link_libraries(opsel_api_test PRIVATE opsel)
 opsel_add_test(deployment deployment/*.cpp)
 target_link_libraries(opsel_deployment_test PRIVATE opsel)
+
+find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
+add_test(NAME structure
+         COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/structure/test_structure.py")
+set_tests_properties(structure PROPERTIES ENVIRONMENT "OPSEL_LIBRARY=$<TARGET_FILE:opsel>")
 
 if(OPSEL_BUILD_CLI)
   add_subdirectory(cli)

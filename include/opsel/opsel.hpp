@@ -238,9 +238,7 @@ class Problem : public detail::Handle<opsel_problem> {
   const char* key() const { return opsel_problem_key(get()); }
   double operations() const { return opsel_problem_operations(get()); }
   double bytes() const { return opsel_problem_bytes(get()); }
-  List<opsel_operand> operands() const {
-    return detail::list(opsel_problem_operands, get());
-  }
+  List<opsel_operand> operands() const { return detail::list(opsel_problem_operands, get()); }
   // The position of the first operand with this name.
   std::size_t index(std::string_view name) const {
     const List<opsel_operand> all = operands();
@@ -309,9 +307,7 @@ class Context : public detail::Handle<opsel_context> {
   explicit Context(const ContextOptions& options = {})
       : Handle(opsel_context_destroy, opsel_context_create, &options) {}
 
-  List<opsel_property> properties() const {
-    return detail::list(opsel_context_properties, get());
-  }
+  List<opsel_property> properties() const { return detail::list(opsel_context_properties, get()); }
   Plan plan(const Problem& problem, const Policy& policy = {}) const {
     return {get(), problem, policy};
   }

@@ -1,4 +1,3 @@
-find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
 foreach(name caches inspection tune workloads)
   add_test(NAME cli_${name} COMMAND Python3::Interpreter -B -m unittest test_${name}
            WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")

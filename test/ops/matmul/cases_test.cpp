@@ -1,0 +1,163 @@
+// Stated answers, each standing for a kind of fault, on every algorithm.
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <string>
+#include <vector>
+
+#include "test/conformance/harness.h"
+
+namespace opsel::test {
+namespace {
+
+using dnn::concat;
+using Name = std::string_view;
+using testing::HasSubstr;
+
+constexpr std::array<Name, 3> kFloats = {"f32", "bf16", "f16"};
+constexpr std::array<Name, 4> kWeightForms = {"", ":t", ":const", ":t:const"};
+
+TEST(Matmul, BetaOfZeroNeverReadsTheBias) {
+  for (const Name type : kFloats) {
+    expect_everywhere(
+        concat("matmul a=", type, ":7x4 b=", type, ":4x70 bias=", type, ":7x70 beta=0"),
+        {{"a", {1}}, {"b", {2}}, {"bias", {NAN}}}, {{"out", {8}}});
+  }
+}
+
+TEST(Matmul, AlphaOfZeroNeverReadsTheFactors) {
+  for (const Name form : kWeightForms) {
+    expect_everywhere(concat("matmul a=f32:7x4 b=f32:4x70", form, " bias=f32:70 alpha=0"),
+                      {{"a", {NAN}}, {"b", {NAN}}, {"bias", {3}}}, {{"out", {3}}});
+  }
+}
+
+TEST(Matmul, NoDepthGivesTheBias) {
+  for (const Name form : kWeightForms) {
+    expect_everywhere(concat("matmul a=f32:2x0 b=f32:0x3", form, " bias=f32:3 beta=2"),
+                      {{"bias", {1, 2, 3}}}, {{"out", {2, 4, 6}}});
+  }
+}
+
+TEST(Matmul, HalfTypesAccumulateInF32) {
+  for (const Name form : kWeightForms) {
+    expect_everywhere(concat("matmul a=bf16:7x1024 b=bf16:1024x64", form), {{"a", {1}}, {"b", {1}}},
+                      {{"out", {1024}}});
+    expect_everywhere(concat("matmul a=f16:2x4096 b=f16:4096x17", form), {{"a", {1}}, {"b", {1}}},
+                      {{"out", {4096}}});
+  }
+}
+
+TEST(Matmul, Int8NeitherSaturatesNorRounds) {
+  for (const Name form : kWeightForms) {
+    expect_everywhere(concat("matmul a=i8:7x64 b=i8:64x64", form), {{"a", {127}}, {"b", {127}}},
+                      {{"out", {1032256}}});
+    expect_everywhere(concat("matmul a=u8:7x64 b=i8:64x64", form), {{"a", {255}}, {"b", {-128}}},
+                      {{"out", {-2088960}}});
+    // Odd and above 2^24, so that a pass through f32 shows.
+    expect_everywhere(concat("matmul a=i8:2x2049 b=i8:2049x20", form), {{"a", {127}}, {"b", {127}}},
+                      {{"out", {33048321}}});
+  }
+}
+
+TEST(Matmul, NanStaysInItsRow) {
+  constexpr int kRows = 13;
+  for (const int depth : {39, 40}) {
+    for (const int row : {0, 6, kRows - 1}) {
+      std::vector<double> a(kRows * depth, 1);
+      std::vector<double> out(kRows * 20, depth);
+      std::fill_n(&a[row * depth], depth, NAN);
+      std::fill_n(&out[row * 20], 20, NAN);
+      for (const Name form : kWeightForms) {
+        expect_everywhere(concat("matmul a=bf16:13x", depth, " b=bf16:", depth, "x20", form),
+                          {{"a", a}, {"b", {1}}}, {{"out", out}});
+      }
+    }
+  }
+}
+
+TEST(Matmul, BroadcastWeightsAreAsTheirDenseCopy) {
+  expect_everywhere("matmul a=f32:3x2x4 b=f32:3x4x2:s0x0x1", {{"a", {1}}, {"b", {1, 2}}},
+                    {{"out", {4, 8}}});
+}
+
+TEST(Matmul, ActivationsHoldOverTheWholeRange) {
+  const std::vector<double> x = {-1e4, -1, 0, 1, 1e4, INFINITY, NAN};
+  const auto expect = [&](Name activation, double at_minus_one, double at_one) {
+    expect_everywhere(concat("matmul a=f32:1x1 b=f32:1x21 activation=", activation),
+                      {{"a", {1}}, {"b", x}},
+                      {{"out", {0, at_minus_one, 0, at_one, 1e4, INFINITY, NAN}}}, 1e-6);
+  };
+  expect("relu", 0, 1);
+  expect("gelu", -0.15865525, 0.84134475);
+  expect("gelu_tanh", -0.15880801, 0.84119199);
+  expect("silu", -0.26894142, 0.73105858);
+}
+
+// Sizes that the random problems do not reach: several blocks each way, and oneDNN's whole blocks.
+TEST(Matmul, LargeBlocks) {
+  for (const Name problem :
+       {"a=f32:150x128 b=f32:128x192:const bias=f32:192", "a=bf16:40x192 b=bf16:192x128:t:const",
+        "a=u8:40x192 b=i8:192x128:const", "a=i8:40x64 b=i8:64x64:const",
+        "a=f32:40x64 b=bf16:64x128:const", "a=f32:40x64 b=f16:64x128:const",
+        "a=f16:7x8300 b=f16:8300x70:const", "a=f32:8x8300:t b=f32:8300x300",
+        "a=bf16:3x70 b=bf16:70x4500", "a=f16:18x70 b=f16:70x1100 bias=f32:1100",
+        "a=f16:700x3x5 b=f16:700x5x2:t bias=f16:700x1x2", "a=f32:300x70 b=f32:70"}) {
+    check_everywhere(parse(concat("matmul ", problem)));
+  }
+}
+
+TEST(Matmul, TheBiasMayBeTheOutput) {
+  check_everywhere(parse("matmul a=f32:40x600 b=f32:600x70 bias=f32:40x70"), {.in_place = true});
+}
+
+TEST(Matmul, EqualWorkHasOneKey) {
+  const auto key = [](Name text) { return parse(concat("matmul ", text)).canonical().text(); };
+  EXPECT_EQ(key("a=f32:2x3x8 b=f32:8x5 bias=f32:1x1x5"), "matmul a=f32:6x8 b=f32:8x5 bias=f32:5");
+  EXPECT_EQ(key("a=f32:8 b=f32:8x5"), key("a=f32:1x1x8:s99x7x1 b=f32:8x5"));
+  EXPECT_EQ(key("a=f32:2x3x4x8 b=f32:2x3x8x5"), "matmul a=f32:6x4x8 b=f32:6x8x5");
+  EXPECT_EQ(key("a=f32:2x4x1x8 b=f32:2x1x8x5"), "matmul a=f32:2x4x8 b=f32:2x8x5");
+}
+
+TEST(Matmul, RefusalsNameTheCause) {
+  const auto refusal = [](Name text) { return refusal_of(concat("matmul ", text)); };
+  EXPECT_THAT(refusal("a=f32:2x3 b=f32:4x5"), HasSubstr("3 columns, but b (4x5) has 4 rows"));
+  EXPECT_THAT(refusal("a=f32:2x2x3 b=f32:3x3x5"), HasSubstr("do not broadcast"));
+  EXPECT_THAT(refusal("a=f16:2x3 b=bf16:3x5"), HasSubstr("cannot multiply f16 by bf16"));
+  EXPECT_THAT(refusal("a=f32:2x3 b=f32:3x5 bias=f32:2"), HasSubstr("operand bias"));
+  EXPECT_THAT(refusal("a=f32:2x3 b=f32:3x5 out=f16"), HasSubstr("out cannot be f16"));
+  EXPECT_THAT(refusal("a=i8:2x3 b=i8:3x5 alpha=0.5"), HasSubstr("whole number"));
+  EXPECT_THAT(refusal("a=i8:2x3 b=i8:3x5 a_scale=f32:5"), HasSubstr("one value for each row"));
+  EXPECT_THAT(refusal("a=f32:2x3 b=f32:3x5 out=f32:2x5:s2x1"), HasSubstr("overlap"));
+}
+
+TEST(SegmentMatmul, EmptySegmentsKeepTheirWeights) {
+  std::vector<double> weights;
+  for (const double value : {1, 2, 3}) weights.insert(weights.end(), 8, value);
+  for (const Name form : kWeightForms) {
+    expect_everywhere(concat("segment_matmul x=f32:4x8 ptr=i64:4:v0,2,2,3 w=f32:3x8x1", form),
+                      {{"x", {1}}, {"w", weights}}, {{"out", {8, 8, 24, 0}}});
+  }
+}
+
+TEST(SegmentMatmul, WeightGradientSumsEachSegment) {
+  expect_everywhere("segment_matmul_weight_grad x=f32:4x1 ptr=i32:4:v0,2,2,3 grad=f32:4x1",
+                    {{"x", {1, 2, 3, 4}}, {"grad", {10}}}, {{"out", {30, 0, 30}}});
+}
+
+TEST(SegmentMatmul, LongSegments) {
+  check_everywhere(parse(
+      "segment_matmul x=f16:330x20 ptr=i32:4:v0,5,250,327 w=f16:3x20x150:const bias=f16:3x150"));
+  check_everywhere(
+      parse("segment_matmul_weight_grad x=bf16:9000x9 ptr=i32:3:v0,8500,9000 grad=bf16:9000x20"));
+}
+
+TEST(GroupedMatmul, RefusalsNameTheGroup) {
+  EXPECT_THAT(refusal_of("grouped_matmul a=f32:2x3 a=f32:2x4 b=f32:3x5 b=f32:3x5"),
+              HasSubstr("a[1] has 4 columns"));
+  EXPECT_THAT(refusal_of("grouped_matmul a=f32:2x3 a=f32:2x3 b=f32:3x5"),
+              HasSubstr("2 of operand a, but 1 of b"));
+}
+
+}  // namespace
+}  // namespace opsel::test

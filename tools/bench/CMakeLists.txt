@@ -1,0 +1,2 @@
+add_executable(opsel_overheads overheads.cpp)
+target_link_libraries(opsel_overheads PRIVATE opsel opsel_options)
