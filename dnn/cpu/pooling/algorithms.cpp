@@ -9,14 +9,9 @@ namespace opsel::dnn::cpu {
 using namespace pooling;
 
 std::vector<const Algorithm*> pooling_algorithms() {
-  return {&whole_planes(), &separable(), &rows(),         &channels(),    &transposed(),
-          &dense_copy(),   &portable(),  &bf16_via_f32(), &f16_via_f32(), &reference()};
-}
-
-std::vector<const Algorithm*> adaptive_pooling_algorithms() {
-  std::vector<const Algorithm*> algorithms = pooling_algorithms();
-  std::erase(algorithms, &separable());  // Even adaptive windows never overlap.
-  return algorithms;
+  return {&whole_planes(), &separable(),   &strips(),     &rows(),
+          &channels(),     &transposed(),  &dense_copy(), &portable(),
+          &bf16_via_f32(), &f16_via_f32(), &reference()};
 }
 
 std::vector<const Algorithm*> max_pool_backward_algorithms() {

@@ -21,8 +21,10 @@ enum class Reduction : std::uint8_t {
 struct Kernels {
   SweepKernel fold;          // Elements to results, over a list of taps.
   SweepKernel whole_planes;  // Elements to one result for each of `grouped`, over all of `lanes`.
+  SweepKernel lookup;        // Elements to results, over a list of rows and then within each strip.
 
   SweepKernel fold_in;    // Elements to carriers, over a list of taps.
+  SweepKernel fold_out;   // Carriers to results, likewise.
   SweepKernel slide_in;   // Elements to carriers, with windows one step of `grouped` apart.
   SweepKernel slide_out;  // Carriers to results, likewise.
   SweepKernel along_out;  // Carriers to results, with windows along the lanes.

@@ -80,6 +80,7 @@ class PassAlgorithm : public Algorithm {
 
 const PassAlgorithm& whole_planes();
 const PassAlgorithm& separable();
+const PassAlgorithm& strips();
 const PassAlgorithm& rows();
 const PassAlgorithm& channels();
 const PassAlgorithm& transposed();

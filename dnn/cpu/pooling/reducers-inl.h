@@ -18,7 +18,7 @@
 #include "dnn/cpu/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace opsel::dnn::cpu::HWY_NAMESPACE {
+namespace opsel::dnn::cpu::HWY_NAMESPACE::pool {
 
 using pooling::Sweep;
 using pooling::Tap;
@@ -27,8 +27,10 @@ using pooling::Tap;
 #undef OPSEL_PARTIAL_ACCESS
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
 #define OPSEL_PARTIAL_ACCESS HWY_INLINE
+inline constexpr bool kHasMaskRegisters = true;
 #else
 #define OPSEL_PARTIAL_ACCESS HWY_NOINLINE
+inline constexpr bool kHasMaskRegisters = false;
 #endif
 
 // The two ways to access memory: all of a vector's lanes, or only its first.
@@ -106,9 +108,9 @@ struct ReducerBase {
   HWY_INLINE Place place(std::int64_t /*position*/) const { return {}; }
 };
 
-// The maximum of any type that is as wide as Lane, through a reversible map to signed integers of
-// the same order. It mirrors negative floats, then rotates negative NaNs from the bottom to the
-// top.
+// The maximum of any type that is as wide as Lane, through a map to integers of the same order. It
+// reflects negative floats so that -inf is the least integer, which wraps negative NaNs around to
+// the top, where the positive ones are. The map is its own inverse, except that it keeps those.
 template <class Lane>
 struct Maximum : ReducerBase<Lane, Lane> {
   using D = hn::ScalableTag<Lane>;
@@ -116,32 +118,30 @@ struct Maximum : ReducerBase<Lane, Lane> {
   using Place = typename ReducerBase<Lane, Lane>::Place;
 
   HWY_INLINE explicit Maximum(const Sweep& sweep)
-      : mirror(hn::Set(D(), is_float(sweep.dtype) ? hwy::LimitsMax<Lane>() : Lane{0})),
-        rotation(hn::Set(D(), rotation_of(sweep.dtype))) {}
+      : least_kept(is_float(sweep.dtype) ? hn::Zero(D()) : identity()),
+        mirror(hn::Set(D(), static_cast<Lane>(infinity_bits(sweep.dtype)))) {}
 
-  static Lane rotation_of(DType dtype) {
-    if (is_float(dtype)) return static_cast<Lane>(hwy::LimitsMax<Lane>() - infinity_bits(dtype));
-    return dtype == DType::kU8 ? hwy::LimitsMin<Lane>() : Lane{0};
-  }
-  HWY_INLINE V mirrored(V bits) const {
-    return hn::Xor(bits, hn::And(hn::BroadcastSignBit(bits), mirror));
+  HWY_INLINE V reflected(V bits) const {
+    if constexpr (sizeof(Lane) == 1) {
+      return bits;
+    } else {
+      return hn::MaskedSubOr(bits, hn::Lt(bits, least_kept), mirror, bits);
+    }
   }
 
   static HWY_INLINE V identity() { return hn::Set(D(), hwy::LimitsMin<Lane>()); }
   static HWY_INLINE V combine(V a, V b) { return hn::Max(a, b); }
-  HWY_INLINE V encode(V raw, Place /*place*/, const Tap& /*tap*/) const {
-    return hn::Sub(mirrored(raw), rotation);
-  }
-  HWY_INLINE V add(V state, V raw, Place place, const Tap& tap) const {
-    return combine(state, encode(raw, place, tap));
+  HWY_INLINE V encode(V raw, Place /*place*/, const Tap& /*tap*/) const { return reflected(raw); }
+  HWY_INLINE V add(V state, V raw, Place /*place*/, const Tap& /*tap*/) const {
+    return combine(state, reflected(raw));
   }
   template <class Part>
   HWY_INLINE void store(V state, const Target<Lane>& to, Part part) const {
-    part.store(mirrored(hn::Add(state, rotation)), D(), to.values + to.offset);
+    part.store(reflected(state), D(), to.values + to.offset);
   }
 
+  V least_kept;
   V mirror;
-  V rotation;
 };
 
 // The maximum of floats with its position, in one integer of twice their width, so that an integer
@@ -285,7 +285,7 @@ struct Sum : ReducerBase<Element, Lane> {
   }
 };
 
-}  // namespace opsel::dnn::cpu::HWY_NAMESPACE
+}  // namespace opsel::dnn::cpu::HWY_NAMESPACE::pool
 HWY_AFTER_NAMESPACE();
 
 #endif

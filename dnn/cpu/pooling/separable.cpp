@@ -7,69 +7,116 @@
 namespace opsel::dnn::cpu::pooling {
 namespace {
 
-// Wide enough that little of the first stage is done twice.
-std::int64_t columns_per_tile(const Axis& width) {
-  return Tiles::fit(width.output, std::max<std::int64_t>(64, 4 * width.kernel), kGroup);
+// A tile is at least this wide, so that little of the first stage is done twice, and at most this.
+constexpr std::int64_t kMostColumns = 256;
+
+std::int64_t fewest_columns(const Axis& width) {
+  const std::int64_t shared = std::max<std::int64_t>(width.span() - width.stride, 0);
+  return std::clamp<std::int64_t>(ceil_div(6 * shared, width.stride), 1, kMostColumns);
 }
 
 class SeparablePass final : public StagedPass {
  public:
-  SeparablePass(const Pooling& pooling, const Tuning& tuning) : StagedPass(pooling, tuning.isa) {
+  SeparablePass(const Pooling& pooling, const Tuning& tuning)
+      : StagedPass(pooling, tuning.isa), slides_along_(slides(pooling.window.width)) {
     const auto& [depth, height, width] = pooling.window;
-    const std::int64_t columns = columns_per_tile(width);
+    const std::int64_t carriers = tuning.budget(
+        pooling.planes() * depth.output * height.output * width.input, kernels_.carrier_bytes);
+    const std::int64_t per_row =
+        carriers / (slides(height) ? std::min<std::int64_t>(kGroup, height.output) : 1);
+    // Whole pixels are read as one stream, so the columns are cut before the channels are.
+    const std::int64_t wanted = std::clamp(per_row / (pooling.channels * width.stride),
+                                           fewest_columns(width), kMostColumns);
+    const std::int64_t columns = Tiles::fit(width.output, wanted, slides_along_ ? kGroup : 1);
     const std::int64_t line = most_covered_by(width, columns);
-    const std::int64_t budget = tuning.budget(pooling.planes() * pooling.window.outputs() / columns,
-                                              line * kernels_.carrier_bytes);
     const std::int64_t channels =
-        Tiles::fit(pooling.channels, budget / std::min<std::int64_t>(kGroup, height.output),
-                   kernels_.fold_in.lanes);
+        Tiles::fit(pooling.channels, 2 * per_row / line, kGroup * kernels_.fold_in.lanes);
     const std::int64_t rows =
-        Tiles::fit(height.output, most_rows(budget / channels, columns), kGroup);
+        Tiles::fit(height.output, most_rows(carriers / (line * channels), columns),
+                   slides(height) ? kGroup : 1);
     tiles_ = {{pooling.batch, depth.output, height.output, width.output, pooling.channels},
               {1, 1, rows, columns, channels}};
     reserve_stages(rows, columns, rows * line * channels, 0);
   }
 
   void run(const Pointers& data, Range numbers, std::byte* scratch) const override {
-    const Axis& width = pooling_.window.width;
-    const PoolStrides& pooled = pooling_.pooled;
     Stages stages = start(data, scratch);
-    auto& [first, second, unused] = stages;
     tiles_.for_each(numbers, [&](const Tiles::Tile& tile) {
       const auto& [image, layer, rows, columns, channels] = tile;
-      const Range real = covered_by(width, columns);
+      const Range real = covered_by(pooling_.window.width, columns);
       const std::int64_t pitch = real.size() * channels.size();
       // Without gaps between pixels or positions to track, a row is one long run of lanes.
       const bool is_flat = pooling_.image.width == channels.size() && !pooling_.has_indices();
-      first.lanes.count = is_flat ? pitch : channels.size();
+      stages.first.lanes.count = is_flat ? pitch : channels.size();
       pool_columns(stages, pooling_.image.plane(image.begin, channels.begin), layer.begin, rows,
                    columns, {is_flat ? 1 : real.size(), {pooling_.image.width, channels.size(), 1}},
                    pitch);
-
-      second.real_begin = real.begin - (columns.begin - width.pad_begin);
-      second.real_end = second.real_begin + real.size();
-      second.start = {-second.real_begin * channels.size(),
-                      pooled.plane(image.begin, channels.begin) +
-                          pooled.pixel(layer.begin, rows.begin, columns.begin)};
-      second.grouped = {columns.size(), {.from = channels.size(), .to = pooled.width, .column = 1}};
-      second.lines = {rows.size(), {.from = pitch, .to = pooled.height, .row = 1}};
-      second.lanes.count = channels.size();
-      kernels_.slide_out(second);
+      stages.second.lanes.count = channels.size();
+      if (slides_along_) return slide_along(stages.second, tile, real);
+      fold_along(stages, tile, real);
     });
   }
+
+ private:
+  std::int64_t result_at(const Tiles::Tile& tile, std::int64_t row, std::int64_t column) const {
+    return pooling_.pooled.plane(tile[0].begin, tile[4].begin) +
+           pooling_.pooled.pixel(tile[1].begin, row, column);
+  }
+
+  // `real` is the input columns that the buffer holds.
+  void slide_along(Sweep& sweep, const Tiles::Tile& tile, Range real) const {
+    const auto& [image, layer, rows, columns, channels] = tile;
+    const std::int64_t pixel = channels.size();
+    sweep.real_begin = real.begin - (columns.begin - pooling_.window.width.pad_begin);
+    sweep.real_end = sweep.real_begin + real.size();
+    sweep.start = {-sweep.real_begin * pixel, result_at(tile, rows.begin, columns.begin)};
+    sweep.grouped = {columns.size(), {pixel, pooling_.pooled.width}};
+    sweep.lines = {rows.size(),
+                   {.from = real.size() * pixel, .to = pooling_.pooled.height, .row = 1}};
+    kernels_.slide_out(sweep);
+  }
+
+  void fold_along(Stages& stages, const Tiles::Tile& tile, Range real) const {
+    const std::int64_t pixel = tile[4].size();
+    const std::int64_t pitch = real.size() * pixel;
+    const Range rows = tile[2];
+    Sweep& sweep = stages.second;
+    width_.forward(tile[3], [&](const Run& x) {
+      Tap* const taps = room_for_taps(stages);
+      for (std::int64_t i = 0; i < x.taps.count; ++i) {
+        taps[i].offset = i * pooling_.window.width.dilation * pixel;
+      }
+      sweep.taps = {taps, taps + x.taps.count};
+      height_.forward(rows, [&](const Run& y) {
+        const std::int64_t row = y.first - rows.begin;
+        sweep.start = {row * pitch + (x.taps.first - real.begin) * pixel,
+                       result_at(tile, y.first, x.first)};
+        if (!pooling_.is_max) {
+          sweep.divisor = sweep.row_divisors[row] * static_cast<double>(x.taps.divisor);
+        }
+        kernels_.fold_out(sweep, {{{},
+                                   {y.count, {pitch, pooling_.pooled.height}},
+                                   {x.count, {x.source_step * pixel, pooling_.pooled.width}}}});
+      });
+    });
+  }
+
+  bool slides_along_;
 };
 
 class Separable final : public PassAlgorithm {
  public:
-  Separable() : PassAlgorithm("separable", 1, {32, 16, 128}) {}
+  Separable() : PassAlgorithm("separable", 1, {24, 96}) {}
 
   Availability accepts(const Pooling& pooling, Isa isa) const override {
-    const Axis& width = pooling.window.width;
     if (!is_contiguous_along(pooling, &PoolStrides::channel)) {
       return "the channels are not contiguous in every operand";
     }
-    if (!slides(width)) return "it needs undilated windows, 3 or more wide, with a stride of 1";
-    return StagedPass::accepts(pooling, isa, columns_per_tile(width));
+    return StagedPass::accepts(pooling, isa, kMostColumns);
+  }
+
+  bool prefers(const Pooling& pooling, Isa /*isa*/) const override {
+    return slides(pooling.window.width);
   }
 
   PassPtr make(const Pooling& pooling, const Tuning& tuning) const override {

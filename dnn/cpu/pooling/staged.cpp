@@ -64,7 +64,9 @@ void StagedPass::reserve_stages(std::int64_t rows, std::int64_t columns, std::in
   margin_ = margin;
   carriers_ = margin + carriers + slack;
   buffer_ = reserve(carriers_ * kernels_.carrier_bytes);
-  taps_ = reserve(most_taps(window.depth) * most_taps(window.height) * std::int64_t{sizeof(Tap)});
+  taps_ = reserve(
+      std::max(most_taps(window.depth) * most_taps(window.height), most_taps(window.width)) *
+      std::int64_t{sizeof(Tap)});
   row_divisors_ = reserve(rows * size_of(DType::kF32));
   column_divisors_ = reserve((columns + slack) * size_of(DType::kF32));
 }
@@ -119,8 +121,8 @@ void StagedPass::pool_columns(Stages& stages, std::int64_t plane, std::int64_t l
   }
   height_.forward(rows, [&](const Run& run) {
     start_at(run.taps.first, run.first);
-    sweep.taps = list_taps(pooling_, {layers.count, run.taps.count, 1}, sweep.weight,
-                           reinterpret_cast<Tap*>(stages.scratch + taps_));
+    sweep.taps =
+        list_taps(pooling_, {layers.count, run.taps.count, 1}, sweep.weight, room_for_taps(stages));
     kernels_.fold_in(sweep, {{{}, others, {run.count, down}}});
   });
 }

@@ -43,12 +43,17 @@ class StagedPass : public Pass {
   void pool_columns(Stages& stages, std::int64_t plane, std::int64_t layer, Range rows,
                     Range columns, const Loop& others, std::int64_t pitch) const;
 
+  // Either stage may list its taps here.
+  Tap* room_for_taps(const Stages& stages) const {
+    return reinterpret_cast<Tap*>(stages.scratch + taps_);
+  }
+
   Pooling pooling_;
   Kernels kernels_;
-
- private:
   Runs height_;
   Runs width_;
+
+ private:
   bool slides_down_;
   std::int64_t carriers_ = 0;
   std::int64_t margin_ = 0;

@@ -51,6 +51,15 @@ struct Tap {
   Weight weight = {};
 };
 
+// Neighbouring results of a row whose windows all lie in one vector of it, or in two.
+struct Strip {
+  std::int64_t from = 0;
+  std::int64_t gap = 0;  // To the second vector, or 0.
+  std::int64_t to = 0;
+  std::int64_t results = 0;
+  std::int64_t most_taps = 0;
+};
+
 struct Sweep {
   DType dtype = DType::kF32;
   const void* from = nullptr;
@@ -74,6 +83,10 @@ struct Sweep {
   // For slides: the steps along `grouped` that lead to real elements and not to padding.
   std::int64_t real_begin = 0;
   std::int64_t real_end = 0;
+  // For lookups: where each result's window starts in its strip, and its count of real elements.
+  std::span<const Strip> strips = {};
+  const std::int16_t* column_starts = nullptr;
+  const std::int16_t* column_counts = nullptr;
 
   // Averages. Kernels that read carriers divide by the product of the two tables' entries.
   Weight weight = {};

@@ -1,0 +1,123 @@
+// What the pooling kernels share: their view of a sweep, and its loops.
+#if defined(OPSEL_DNN_CPU_POOLING_WORKER_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef OPSEL_DNN_CPU_POOLING_WORKER_INL_H_
+#undef OPSEL_DNN_CPU_POOLING_WORKER_INL_H_
+#else
+#define OPSEL_DNN_CPU_POOLING_WORKER_INL_H_
+#endif
+
+#include <algorithm>
+#include <array>
+
+#include "dnn/cpu/pooling/reducers-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace opsel::dnn::cpu::HWY_NAMESPACE::pool {
+
+using pooling::kGroup;
+using pooling::Offsets;
+
+template <class T>
+using Group = std::array<T, kGroup>;
+
+// What a kernel reads and writes: elements and results, or carriers in place of either.
+enum class Stage : std::uint8_t { kOnly, kFirst, kSecond };
+
+// It copies the sweep, so that no store can seem to change it.
+template <class R, class Part, Stage kStage = Stage::kOnly>
+struct Worker {
+  using D = typename R::D;
+  using Lane = hn::TFromD<D>;
+  using State = decltype(R::identity());
+  using Source = std::conditional_t<kStage == Stage::kSecond, Lane, typename R::Element>;
+
+  HWY_INLINE Worker(const Sweep& given, Part lanes) : sweep(given), reducer(given), part(lanes) {}
+
+  HWY_INLINE const Source* source(std::int64_t offset) const {
+    return static_cast<const Source*>(sweep.from) + offset;
+  }
+  // Buffers of carriers have room for whole vectors to be read.
+  HWY_INLINE auto load(const Source* from) const {
+    if constexpr (kStage == Stage::kSecond) {
+      return hn::LoadU(D(), from);
+    } else {
+      return part.load(typename R::RawTag(), from);
+    }
+  }
+  template <class Place>
+  HWY_INLINE State read(const Source* from, Place place, const Tap& tap) const {
+    if constexpr (kStage == Stage::kSecond) {
+      return load(from);
+    } else {
+      return reducer.encode(load(from), place, tap);
+    }
+  }
+  template <class Place>
+  HWY_INLINE State add(State state, const Source* from, Place place, const Tap& tap) const {
+    if constexpr (kStage == Stage::kSecond) {
+      return R::combine(state, load(from));
+    } else {
+      return reducer.add(state, load(from), place, tap);
+    }
+  }
+
+  HWY_INLINE State divided(State state) const {
+    if constexpr (R::kAverages && kStage != Stage::kFirst) {
+      if (sweep.divisor != 1) return hn::Div(state, hn::Set(D(), static_cast<Lane>(sweep.divisor)));
+    }
+    return state;
+  }
+  HWY_INLINE void store(State state, const Offsets& at) const {
+    if constexpr (kStage == Stage::kFirst) {
+      part.store(state, D(), static_cast<Lane*>(sweep.to) + at.to);
+    } else {
+      auto* const values = static_cast<typename R::Element*>(sweep.to);
+      reducer.store(state, {values, sweep.indices, at.to, sweep.index_origin, at.position}, part);
+    }
+  }
+
+  // From one lane to the next, with what is constant spelled out for the compiler.
+  HWY_INLINE Offsets lane_step() const { return {1, 1, sweep.lanes.step.position}; }
+  // Readies the group that starts at this step of the grouped loop.
+  HWY_INLINE void begin_group(std::int64_t /*first*/) {}
+
+  const Sweep sweep;
+  const R reducer;
+  const Part part;
+};
+
+// Calls kernel.pool(at, apart) for each group, whose windows are at `at + apart[i]`.
+template <class Kernel>
+HWY_INLINE void for_each_group(Kernel kernel) {
+  const Sweep& sweep = kernel.sweep;
+  const std::int64_t last = std::max<std::int64_t>(sweep.lanes.count - sweep.chunk, 0);
+  for (std::int64_t first = 0; first < sweep.grouped.count; first += kGroup) {
+    Group<Offsets> apart;
+#pragma GCC unroll 4
+    for (std::int64_t i = 1; i < kGroup; ++i) {
+      apart[i] = sweep.grouped.step * std::min(i, sweep.grouped.count - 1 - first);
+    }
+    kernel.begin_group(first);
+    Offsets line = sweep.start + sweep.grouped.step * first;
+    for (std::int64_t left = sweep.lines.count; left > 0; --left, line = line + sweep.lines.step) {
+      for (std::int64_t lane = 0;; lane = std::min(lane + sweep.chunk, last)) {
+        kernel.pool(line + kernel.lane_step() * lane, apart);
+        if (lane == last) break;
+      }
+    }
+  }
+}
+
+template <template <class, class, auto> class Kernel, class R, auto kVariant>
+void run(const Sweep& sweep) {
+  if (sweep.lanes.count >= kLanes<typename R::D>) {
+    for_each_group(Kernel<R, AllLanes, kVariant>(sweep, {}));
+  } else {
+    for_each_group(Kernel<R, FirstLanes, kVariant>(sweep, {sweep.lanes.count}));
+  }
+}
+
+}  // namespace opsel::dnn::cpu::HWY_NAMESPACE::pool
+HWY_AFTER_NAMESPACE();
+
+#endif
