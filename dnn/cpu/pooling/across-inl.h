@@ -6,6 +6,8 @@
 #define OPSEL_DNN_CPU_POOLING_ACROSS_INL_H_
 #endif
 
+#include <hwy/cache_control.h>
+
 #include <algorithm>
 #include <array>
 
@@ -16,6 +18,8 @@ namespace opsel::dnn::cpu::HWY_NAMESPACE::pool {
 
 template <class R, class Part, auto kStage>
 struct Fold : Worker<R, Part, kStage> {
+  static constexpr std::int64_t kAhead = 512 / sizeof(typename R::Element);
+
   HWY_INLINE Fold(const Sweep& sweep, Part part) : Worker<R, Part, kStage>(sweep, part) {}
 
   HWY_INLINE void pool(const Offsets& at, const Group<Offsets>& apart) const {
@@ -26,6 +30,8 @@ struct Fold : Worker<R, Part, kStage> {
       const auto* const from = corner + tap.offset;
 #pragma GCC unroll 4
       for (int i = 0; i < kGroup; ++i) {
+        // The first stage reads a stream for each tap, which is more than hardware follows well.
+        if (kStage == Stage::kFirst) hwy::Prefetch(from + apart[i].from + kAhead);
         states[i] = this->add(states[i], from + apart[i].from,
                               this->reducer.place(at.position + apart[i].position), tap);
       }
@@ -34,6 +40,78 @@ struct Fold : Worker<R, Part, kStage> {
     for (int i = 0; i < kGroup; ++i) this->store(this->divided(states[i]), at + apart[i]);
   }
 };
+
+// Walks along a row of square windows, and keeps the columns that one shares with the next.
+template <class R, class Part, int kSide, int kStride>
+struct Walk : Worker<R, Part> {
+  using V = hn::Vec<typename R::D>;
+  using Element = typename R::Element;
+
+  HWY_INLINE Walk(const Sweep& sweep, Part part) : Worker<R, Part>(sweep, part) {
+#pragma GCC unroll 3
+    for (int i = 1; i < kSide; ++i) rows[i] = sweep.taps[i].offset;
+  }
+
+  HWY_INLINE V pool_down(const Element* from) const {
+    const Tap tap = {.weight = this->sweep.weight};
+    V column = this->read(from, this->reducer.place(0), tap);
+#pragma GCC unroll 3
+    for (int i = 1; i < kSide; ++i)
+      column = this->add(column, from + rows[i], this->reducer.place(0), tap);
+    return column;
+  }
+
+  HWY_INLINE void walk(Offsets at, std::int64_t windows) const {
+    const Element* from = this->source(at.from);
+    std::array<V, kSide> columns;
+#pragma GCC unroll 3
+    for (int i = kStride; i < kSide; ++i, from += this->sweep.dilation)
+      columns[i] = pool_down(from);
+    do {
+#pragma GCC unroll 3
+      for (int i = 0; i < kSide; ++i) {
+        const bool is_kept = i + kStride < kSide;
+        columns[i] = is_kept ? columns[i + kStride] : pool_down(from);
+        if (!is_kept) from += this->sweep.dilation;
+      }
+      V window = columns[0];
+#pragma GCC unroll 3
+      for (int i = 1; i < kSide; ++i) window = R::combine(window, columns[i]);
+      this->store(this->divided(window), at);
+      at.to += this->sweep.lines.step.to;
+    } while (--windows > 0);
+  }
+
+  HWY_INLINE void run() const {
+    const Sweep& sweep = this->sweep;
+    constexpr std::int64_t kStep = kLanes<typename R::D>;
+    const std::int64_t last = std::max<std::int64_t>(sweep.lanes.count - kStep, 0);
+    for (std::int64_t outer = 0; outer < sweep.outer.count; ++outer) {
+      for (std::int64_t first = 0; first < sweep.lines.count; first += sweep.chunk) {
+        const Offsets at = sweep.start + sweep.outer.step * outer + sweep.lines.step * first;
+        for (std::int64_t lane = 0; lane < sweep.lanes.count; lane += kStep) {
+          walk(at + this->lane_step() * std::min(lane, last),
+               std::min(sweep.chunk, sweep.lines.count - first));
+        }
+      }
+    }
+  }
+
+  std::array<std::int64_t, kSide> rows{};
+};
+
+template <class R, int kSide, int kStride>
+HWY_NOINLINE void walk_with(const Sweep& sweep) {
+  if (sweep.lanes.count >= kLanes<typename R::D>)
+    return Walk<R, AllLanes, kSide, kStride>(sweep, {}).run();
+  Walk<R, FirstLanes, kSide, kStride>(sweep, {sweep.lanes.count}).run();
+}
+
+template <class R>
+void walk(const Sweep& sweep) {
+  if (sweep.taps.size() == 2) return walk_with<R, 2, 2>(sweep);
+  (sweep.lines.step.from == sweep.dilation ? walk_with<R, 3, 1> : walk_with<R, 3, 2>)(sweep);
+}
 
 // Four windows that are one step apart share all but three taps at each end, so together they take
 // kernel + 3 loads. The kernel must be at least 3 long.

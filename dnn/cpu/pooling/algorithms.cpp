@@ -8,10 +8,17 @@ namespace opsel::dnn::cpu {
 
 using namespace pooling;
 
+const Algorithm& onednn_pooling();
+
 std::vector<const Algorithm*> pooling_algorithms() {
-  return {&whole_planes(), &separable(),   &strips(),     &rows(),
-          &channels(),     &transposed(),  &dense_copy(), &portable(),
-          &bf16_via_f32(), &f16_via_f32(), &reference()};
+  return {
+      &whole_planes(),   &separable(),   &channels(),   &strips(),
+      &transposed(),     &rows(),        &dense_copy(), &portable(),
+#if OPSEL_WITH_ONEDNN
+      &onednn_pooling(),
+#endif
+      &bf16_via_f32(),   &f16_via_f32(), &reference(),
+  };
 }
 
 std::vector<const Algorithm*> max_pool_backward_algorithms() {

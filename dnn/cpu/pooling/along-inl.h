@@ -6,6 +6,8 @@
 #define OPSEL_DNN_CPU_POOLING_ALONG_INL_H_
 #endif
 
+#include <hwy/cache_control.h>
+
 #include <algorithm>
 #include <array>
 
@@ -125,6 +127,7 @@ void whole_planes(const Sweep& sweep) {
       for (std::int64_t lane = 0; lane < body; lane += kStep) {
 #pragma GCC unroll 4
         for (int i = 0; i < kTogether; ++i) {
+          hwy::Prefetch(from[i] + lane + kTogether * step.from);
           states[i] = reducer.add(states[i], whole.load(from[i] + lane), reducer.place(lane), tap);
         }
       }

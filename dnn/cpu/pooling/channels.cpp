@@ -29,18 +29,22 @@ class ChannelsPass final : public Pass {
         source_(pooling.is_backward ? pooling.pooled : pooling.image),
         target_(pooling.is_backward ? pooling.image : pooling.pooled),
         axes_{Runs(pooling.window.depth), Runs(pooling.window.height), Runs(pooling.window.width)},
-        fold_(kernels_for(pooling, tuning.isa, longest_list(pooling)).fold) {
+        kernels_(kernels_for(pooling, tuning.isa, longest_list(pooling))),
+        walks_(kernels_.walk && !pooling.is_backward && walks(pooling.window.width)),
+        walk_length_(std::max(kShortestWalk, tuning.tile_bytes / kWalksPerTile /
+                                                 (pooling.channels * pooling.window.width.stride *
+                                                  size_of(pooling.dtype)))) {
     const Window& window = pooling.window;
     const auto side = pooling.is_backward ? &Axis::input : &Axis::output;
     const std::int64_t results = pooling.is_backward ? window.inputs() : window.outputs();
     const std::int64_t bytes_each =
         ceil_div(window.inputs() + window.outputs(), results) * size_of(pooling.dtype);
-    tiles_ =
-        Tiles::of_at_most(tuning.budget(pooling.planes() * results, bytes_each),
-                          {pooling.batch, window.depth.*side, window.height.*side,
-                           window.width.*side, pooling.channels},
-                          {pooling.channels < kGroup * fold_.lanes && results == 1 ? kGroup : 1, 1,
-                           kGroup, kGroup, kGroup * fold_.lanes});
+    tiles_ = Tiles::of_at_most(
+        tuning.budget(pooling.planes() * results, bytes_each),
+        {pooling.batch, window.depth.*side, window.height.*side, window.width.*side,
+         pooling.channels},
+        {pooling.channels < kGroup * kernels_.fold.lanes && results == 1 ? kGroup : 1, 1, kGroup,
+         kGroup, kGroup * kernels_.fold.lanes});
     reserve(longest_list(pooling) * std::int64_t{sizeof(Tap)});
   }
 
@@ -61,6 +65,10 @@ class ChannelsPass final : public Pass {
   }
 
  private:
+  // Each vector of channels walks over a few pixels, which stay in the nearest cache for the next.
+  static constexpr std::int64_t kShortestWalk = 4;
+  static constexpr std::int64_t kWalksPerTile = 128;
+
   struct Cursor {
     Sweep sweep;
     Tap* room;
@@ -76,10 +84,13 @@ class ChannelsPass final : public Pass {
   [[gnu::noinline]] void pool(Cursor& cursor, Range images, std::int64_t channel, const Run& z,
                               const Run& y, const Run& x) const {
     Sweep& sweep = cursor.sweep;
+    const Window& window = pooling_.window;
+    const bool is_walk = walks_ && x.taps.count == window.width.kernel &&
+                         z.taps.count * y.taps.count == window.width.kernel;
     if (pooling_.is_backward) {
       sweep.taps = list_shares(pooling_, {z.taps, y.taps, x.taps}, cursor.room);
     } else {
-      if (const std::array shape = {z.taps.count, y.taps.count, x.taps.count};
+      if (const std::array shape = {z.taps.count, y.taps.count, is_walk ? 1 : x.taps.count};
           shape != cursor.listed) {
         cursor.listed = shape;
         sweep.taps = list_taps(pooling_, shape, sweep.weight, cursor.room);
@@ -87,29 +98,39 @@ class ChannelsPass final : public Pass {
       sweep.divisor =
           sweep.weight.f64 * static_cast<double>(z.taps.divisor * y.taps.divisor * x.taps.divisor);
     }
-    const Window& window = pooling_.window;
     sweep.start = {source_.plane(images.begin, channel) +
                        source_.pixel(z.taps.first, y.taps.first, x.taps.first),
                    target_.plane(images.begin, channel) + target_.pixel(z.first, y.first, x.first),
                    window.index_of(z.taps.first, y.taps.first, x.taps.first)};
-    fold_(sweep,
-          {{{images.size(), {source_.batch, target_.batch}},
-            {y.count,
-             {y.source_step * source_.height, y.step * target_.height,
-              y.source_step * window.width.input}},
-            {x.count, {x.source_step * source_.width, x.step * target_.width, x.source_step}}}});
+    const Loop batch = {images.size(), {source_.batch, target_.batch}};
+    const Loop down = {y.count,
+                       {y.source_step * source_.height, y.step * target_.height,
+                        y.source_step * window.width.input}};
+    const Loop along = {x.count,
+                        {x.source_step * source_.width, x.step * target_.width, x.source_step}};
+    if (!is_walk) return kernels_.fold(sweep, {batch, down, along});
+
+    sweep.outer = down;
+    sweep.lines = along;
+    sweep.dilation = source_.width;
+    sweep.chunk = walk_length_;
+    for (std::int64_t i = 0; i < batch.count; ++i, sweep.start = sweep.start + batch.step) {
+      kernels_.walk.run(sweep);
+    }
   }
 
   Pooling pooling_;
   PoolStrides source_;
   PoolStrides target_;
   std::array<Runs, 3> axes_;
-  SweepKernel fold_;
+  Kernels kernels_;
+  bool walks_;
+  std::int64_t walk_length_;
 };
 
 class Channels final : public PassAlgorithm {
  public:
-  Channels() : PassAlgorithm("channels", 1, {128, 32, 512}) {}
+  Channels() : PassAlgorithm("channels", 1, {512, 128, 2048}) {}
 
   Availability accepts(const Pooling& pooling, Isa isa) const override {
     const auto& [depth, height, width] = pooling.window;
@@ -121,9 +142,7 @@ class Channels final : public PassAlgorithm {
     if (pooling.is_backward && std::max({depth.dilation, height.dilation, width.dilation}) > 1) {
       return "it has no backward pass for dilated windows";
     }
-    if (pooling.has_indices() &&
-        pooling.window.index_of(most_covered_by(depth, 1) - 1, most_covered_by(height, 1) - 1,
-                                most_covered_by(width, 1)) > INT32_MAX) {
+    if (pooling.has_indices() && positions_in_tile(pooling.window, 1, 1) > INT32_MAX) {
       return "the indices in a window are more than 2^31 apart";
     }
     return kAvailable;

@@ -53,6 +53,7 @@ pooling::Kernels complete() {
   kernels.slide_in = {run<Slide, R, Stage::kFirst>, kStep};
   kernels.slide_out = {run<Slide, R, Stage::kSecond>, kStep};
   kernels.along_out = {along_out<R>, kStep};
+  if constexpr (std::is_same_v<R, Direct>) kernels.walk = {walk<R>, kStep};
   kernels.clear = clear<R>;
   kernels.carrier_bytes = sizeof(hn::TFromD<typename R::D>);
   return kernels;
@@ -72,17 +73,19 @@ pooling::Kernels select_maximum(DType dtype) {
   }
 }
 
-pooling::Kernels select_indexed_maximum(DType dtype) {
-  return visit_dtype(dtype, []<class T>() -> pooling::Kernels {
+pooling::Kernels select_indexed_maximum(DType dtype, bool is_far) {
+  return visit_dtype(dtype, [is_far]<class T>() -> pooling::Kernels {
     if constexpr (kIsComplex<T> || std::is_same_v<T, bool>) {
       return {};
     } else if constexpr (sizeof(T) == sizeof(double)) {
       return direct<OrderedMaximum<T, T>>();
     } else if constexpr (std::is_integral_v<T>) {
       return direct<OrderedMaximum<T, std::int32_t>>();
+    } else if constexpr (std::is_same_v<T, float>) {
+      return complete<PackedMaximum<std::int64_t>, OrderedMaximum<float, float>>();
     } else {
-      return complete<PackedMaximum<hwy::SignedFromSize<2 * sizeof(T)>>,
-                      OrderedMaximum<T, float>>();
+      return is_far ? direct<OrderedMaximum<T, float>>()
+                    : complete<PackedMaximum<std::int32_t>, OrderedHalfMaximum>();
     }
   });
 }
@@ -106,8 +109,9 @@ pooling::Kernels select_pooling(pooling::Reduction reduction, DType dtype) {
   return {};
 #else
   if (reduction == kMaximum) return pool::select_maximum(dtype);
-  if (reduction == kIndexedMaximum) return pool::select_indexed_maximum(dtype);
-  return pool::select_sum(dtype, reduction == kLongSum);
+  if (reduction == kSum || reduction == kLongSum)
+    return pool::select_sum(dtype, reduction == kLongSum);
+  return pool::select_indexed_maximum(dtype, reduction == kFarIndexedMaximum);
 #endif
 }
 

@@ -4,12 +4,14 @@
 
 #include "dnn/core/device.h"
 #include "dnn/cpu/pooling/sweep.h"
+#include "dnn/ops/pooling/window.h"
 
 namespace opsel::dnn::cpu::pooling {
 
 enum class Reduction : std::uint8_t {
   kMaximum,
   kIndexedMaximum,
+  kFarIndexedMaximum,  // For windows whose indices are 2^15 or more apart.
   kSum,
   kLongSum,  // Carried in f64.
 };
@@ -19,7 +21,10 @@ enum class Reduction : std::uint8_t {
 // Pooling one axis at a time leaves partial results in between, as carriers: sums, or integers
 // that are ordered as the elements are and may hold their positions too.
 struct Kernels {
-  SweepKernel fold;          // Elements to results, over a list of taps.
+  SweepKernel fold;  // Elements to results, over a list of taps.
+  // Elements to results, for the commonest windows: see `walks`. It takes a list of rows, and walks
+  // along `lines`, in blocks of `chunk`, with columns `dilation` apart.
+  SweepKernel walk;
   SweepKernel whole_planes;  // Elements to one result for each of `grouped`, over all of `lanes`.
   SweepKernel lookup;        // Elements to results, over a list of rows and then within each strip.
 
@@ -34,6 +39,12 @@ struct Kernels {
   // How many positions a carrier can tell apart.
   std::int64_t positions = INT64_MAX;
 };
+
+// Whether `walk` can pool along this axis, given as many rows as the kernel is long.
+inline bool walks(const Axis& axis) {
+  return !axis.is_uneven && axis.dilation == 1 &&
+         ((axis.kernel == 2 && axis.stride == 2) || (axis.kernel == 3 && axis.stride <= 2));
+}
 
 Kernels kernels_for(Isa isa, Reduction reduction, DType dtype);
 

@@ -4,6 +4,8 @@
 #include <bit>
 #include <utility>
 
+#include "dnn/cpu/pooling/runs.h"
+
 namespace opsel::dnn::cpu::pooling {
 namespace {
 
@@ -130,7 +132,9 @@ Kernels kernels_for(const Pooling& pooling, Isa isa, std::int64_t chain) {
   // Past this, the rounding errors of an f32 sum begin to show.
   constexpr std::int64_t kLongestChain = 2048;
   using enum Reduction;
-  const Reduction maximum = pooling.has_indices() ? kIndexedMaximum : kMaximum;
+  const bool is_far = positions_in_tile(pooling.window, 1, 1) > INT16_MAX;
+  const Reduction indexed = is_far ? kFarIndexedMaximum : kIndexedMaximum;
+  const Reduction maximum = pooling.has_indices() ? indexed : kMaximum;
   const Reduction sum = chain > kLongestChain ? kLongSum : kSum;
   return kernels_for(isa, pooling.is_max ? maximum : sum, pooling.dtype);
 }

@@ -33,6 +33,15 @@ inline constexpr bool kHasMaskRegisters = true;
 inline constexpr bool kHasMaskRegisters = false;
 #endif
 
+// GCC would load a vector again for each of its uses, and an unaligned load costs two.
+template <class V>
+HWY_INLINE V in_register(V vector) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  asm("" : "+v"(vector.raw));
+#endif
+  return vector;
+}
+
 // The two ways to access memory: all of a vector's lanes, or only its first.
 struct AllLanes {
   template <class D>
@@ -43,6 +52,7 @@ struct AllLanes {
   HWY_INLINE void store(hn::Vec<D> vector, D d, hn::TFromD<D>* to) const {
     hn::StoreU(vector, d, to);
   }
+  HWY_INLINE bool reaches(std::int64_t /*lane*/) const { return true; }
   HWY_INLINE AllLanes after(std::int64_t /*lanes*/) const { return {}; }
 };
 
@@ -55,9 +65,8 @@ struct FirstLanes {
   OPSEL_PARTIAL_ACCESS void store(hn::Vec<D> vector, D d, hn::TFromD<D>* to) const {
     hn::StoreN(vector, d, to, count);
   }
-  HWY_INLINE FirstLanes after(std::int64_t lanes) const {
-    return {std::max<std::int64_t>(count - lanes, 0)};
-  }
+  HWY_INLINE bool reaches(std::int64_t lane) const { return lane < count; }
+  HWY_INLINE FirstLanes after(std::int64_t lanes) const { return {count - lanes}; }
 
   std::int64_t count;
 };
@@ -74,14 +83,14 @@ struct Target {
 template <class D, class Part>
 HWY_INLINE void store_indices(D /*d*/, hn::Vec<D> positions, std::int64_t origin, std::int64_t* to,
                               Part part) {
-  const hn::ScalableTag<std::int64_t> d64;
-  const auto origins = hn::Set(d64, origin);
   if constexpr (sizeof(hn::TFromD<D>) == sizeof(std::int64_t)) {
-    part.store(hn::Add(positions, origins), d64, to);
+    part.store(hn::Add(positions, hn::Set(D(), origin)), D(), to);
   } else {
-    constexpr std::int64_t kHalf = kLanes<decltype(d64)>;
-    part.store(hn::Add(hn::PromoteLowerTo(d64, positions), origins), d64, to);
-    part.after(kHalf).store(hn::Add(hn::PromoteUpperTo(d64, positions), origins), d64, to + kHalf);
+    const hn::RepartitionToWide<D> wide;
+    constexpr std::int64_t kHalf = kLanes<D> / 2;
+    store_indices(wide, hn::PromoteLowerTo(wide, positions), origin, to, part);
+    if (!part.reaches(kHalf)) return;
+    store_indices(wide, hn::PromoteUpperTo(wide, positions), origin, to + kHalf, part.after(kHalf));
   }
 }
 
@@ -125,6 +134,7 @@ struct Maximum : ReducerBase<Lane, Lane> {
     if constexpr (sizeof(Lane) == 1) {
       return bits;
     } else {
+      bits = in_register(bits);
       return hn::MaskedSubOr(bits, hn::Lt(bits, least_kept), mirror, bits);
     }
   }
@@ -221,7 +231,7 @@ struct OrderedMaximum : ReducerBase<Element, Lane> {
   }
   HWY_INLINE State add(State state, typename Base::Raw raw, typename Base::Place /*place*/,
                        const Tap& tap) const {
-    const auto later = widen<Element>(D(), raw);
+    const auto later = in_register(widen<Element>(D(), raw));
     auto takes = hn::Gt(later, state.best);
     if constexpr (hwy::IsFloat<Lane>()) takes = hn::Or(takes, hn::IsNaN(later));
     const auto position = hn::Set(DI(), static_cast<hn::TFromD<DI>>(tap.position));
@@ -244,6 +254,42 @@ struct OrderedMaximum : ReducerBase<Element, Lane> {
   }
 };
 
+// The same for half types, without widening them. Positions must fit 15 bits.
+struct OrderedHalfMaximum : ReducerBase<std::int16_t, std::int16_t> {
+  using V = hn::Vec<D>;
+
+  struct State {
+    // The signed magnitude to beat. It stops at infinity, so that each NaN beats the one before.
+    V bar;
+    V best;
+    V position;
+  };
+
+  static HWY_INLINE V all(std::int64_t value) { return hn::Set(D(), static_cast<Element>(value)); }
+
+  HWY_INLINE explicit OrderedHalfMaximum(const Sweep& sweep)
+      : infinity(all(infinity_bits(sweep.dtype))),
+        first_negative_nan(all(INT16_MIN + infinity_bits(sweep.dtype) + 1)) {}
+
+  static HWY_INLINE State identity() { return {all(INT16_MIN), all(0), all(0)}; }
+  HWY_INLINE State add(State state, V raw, Place /*place*/, const Tap& tap) const {
+    raw = in_register(raw);
+    const V magnitude = hn::And(raw, all(INT16_MAX));
+    const V key = hn::MaskedSubOr(magnitude, hn::Lt(raw, first_negative_nan), all(0), magnitude);
+    const auto takes = hn::Gt(key, state.bar);
+    return {hn::Max(state.bar, hn::Min(key, infinity)), hn::IfThenElse(takes, raw, state.best),
+            hn::IfThenElse(takes, all(tap.position), state.position)};
+  }
+  template <class Part>
+  HWY_INLINE void store(State state, const Target<Element>& to, Part part) const {
+    part.store(state.best, D(), to.values + to.offset);
+    store_indices(D(), state.position, to.index_origin + to.position, to.indices + to.offset, part);
+  }
+
+  V infinity;
+  V first_negative_nan;
+};
+
 // A weighted sum. The kernels divide it.
 template <class Element, class Lane>
 struct Sum : ReducerBase<Element, Lane> {
@@ -258,7 +304,17 @@ struct Sum : ReducerBase<Element, Lane> {
   HWY_INLINE explicit Sum(const Sweep& /*sweep*/) {}
 
   static HWY_INLINE V term(typename Base::Raw raw) {
-    return widen<hn::TFromD<Between>>(D(), widen<Element>(Between(), raw));
+    if constexpr (std::is_same_v<Element, BF16> && std::is_same_v<Lane, float> &&
+                  kHasMaskRegisters) {
+      // One masked permutation, where widening and shifting take two steps.
+      const hn::Repartition<std::uint16_t, D> halves;
+      const auto lanes = hn::Iota(halves, 0);
+      const auto spread = hn::TableLookupLanes(
+          hn::ResizeBitCast(halves, raw), hn::IndicesFromVec(halves, hn::ShiftRight<1>(lanes)));
+      return hn::BitCast(D(), hn::IfThenElseZero(hn::TestBit(lanes, hn::Set(halves, 1)), spread));
+    } else {
+      return widen<hn::TFromD<Between>>(D(), widen<Element>(Between(), raw));
+    }
   }
   static HWY_INLINE V weight(const Tap& tap) {
     if constexpr (std::is_same_v<Lane, float>) {

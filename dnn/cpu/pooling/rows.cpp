@@ -71,7 +71,7 @@ class RowsPass final : public StagedPass {
 
 class Rows final : public PassAlgorithm {
  public:
-  Rows() : PassAlgorithm("rows", 1, {16, 8, 32}) {}
+  Rows() : PassAlgorithm("rows", 1, {32, 96}) {}
 
   Availability accepts(const Pooling& pooling, Isa isa) const override {
     const Axis& width = pooling.window.width;

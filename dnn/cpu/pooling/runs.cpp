@@ -15,6 +15,12 @@ std::int64_t most_covered_by(const Axis& axis, std::int64_t outputs) {
   return std::min((std::min(outputs, axis.output) - 1) * axis.stride + axis.span(), axis.input);
 }
 
+std::int64_t positions_in_tile(const Window& window, std::int64_t rows, std::int64_t columns) {
+  return window.index_of(most_covered_by(window.depth, 1) - 1,
+                         most_covered_by(window.height, rows) - 1,
+                         most_covered_by(window.width, columns));
+}
+
 std::span<const Tap> list_taps(const Pooling& pooling, const std::array<std::int64_t, 3>& counts,
                                Weight weight, Tap* room) {
   const auto& [depth, height, width] = pooling.window;

@@ -84,6 +84,9 @@ Range covered_by(const Axis& axis, Range outputs);
 // An upper bound on the size of that, for any `outputs` neighbouring windows.
 std::int64_t most_covered_by(const Axis& axis, std::int64_t outputs);
 
+// How many indices lie between the first and the last that so many results could report.
+std::int64_t positions_in_tile(const Window& window, std::int64_t rows, std::int64_t columns);
+
 // Lists the taps of a window with these many layers, rows and columns.
 std::span<const Tap> list_taps(const Pooling& pooling, const std::array<std::int64_t, 3>& counts,
                                Weight weight, Tap* room);

@@ -5,13 +5,6 @@
 namespace opsel::dnn::cpu::pooling {
 namespace {
 
-// The distance from the first index that a tile can report to just past its last.
-std::int64_t positions_in_tile(const Window& window, std::int64_t rows, std::int64_t columns) {
-  return window.index_of(most_covered_by(window.depth, 1) - 1,
-                         most_covered_by(window.height, rows) - 1,
-                         most_covered_by(window.width, columns));
-}
-
 void fill_divisors(const Runs& axis, Range outputs, double factor, std::byte* table) {
   axis.forward(outputs, [&](const Run& run) {
     std::fill_n(reinterpret_cast<float*>(table) + (run.first - outputs.begin), run.count,

@@ -31,6 +31,7 @@ class StripsPass final : public Pass {
     const std::int64_t row_bytes =
         (width.input * height.stride + width.output) * size_of(pooling.dtype) +
         (pooling.has_indices() ? width.output * size_of(DType::kI64) : 0);
+    lines_together_ = ceil_div(tuning.tile_bytes / 8, row_bytes);
     const std::int64_t lines =
         tuning.budget(pooling.planes() * depth.output * height.output, row_bytes);
     const std::int64_t rows = Tiles::fit(height.output, lines);
@@ -45,10 +46,9 @@ class StripsPass final : public Pass {
     const PoolStrides& pooled = pooling_.pooled;
     Sweep sweep = sweep_of(pooling_, data);
     sweep.lanes = {window.width.input, {.position = 1}};
-    sweep.dilation = window.width.dilation;
+    sweep.kernel = most_taps(window.width);
+    sweep.chunk = strips_.size() == 1 ? INT32_MAX : lines_together_;
     sweep.strips = strips_;
-    sweep.column_starts = starts_.data();
-    sweep.column_counts = counts_.data();
     sweep.column_divisors = divisors_.data();
     tiles_.for_each(numbers, [&](const Tiles::Tile& tile) {
       const std::int64_t n = tile[0].begin;
@@ -62,12 +62,17 @@ class StripsPass final : public Pass {
         sweep.start = {image.plane(n, planes.begin) + image.pixel(layers.first, y.taps.first, 0),
                        pooled.plane(n, planes.begin) + pooled.pixel(z, y.first, 0),
                        window.index_of(layers.first, y.taps.first, 0)};
-        sweep.grouped = {planes.size(), {image.channel, pooled.channel}};
+        sweep.outer = {planes.size(), {image.channel, pooled.channel}};
         sweep.lines = {
             y.count,
             {y.source_step * image.height, pooled.height, y.source_step * window.width.input}};
-        if (y.count < kGroup) std::swap(sweep.grouped, sweep.lines);
-        kernel_(sweep);
+        if (!pooling_.has_indices() && sweep.lines.step.from * y.count == image.channel &&
+            pooled.height * y.count == pooled.channel) {
+          sweep.lines.count *= std::exchange(sweep.outer.count, 1);
+        } else if (y.count < std::min<std::int64_t>(kGroup, planes.size())) {
+          std::swap(sweep.outer, sweep.lines);
+        }
+        kernel_.run(sweep);
       });
     });
   }
@@ -85,10 +90,7 @@ class StripsPass final : public Pass {
   void cut_into_strips() {
     const Axis& width = pooling_.window.width;
     const std::int64_t lanes = kernel_.lanes;
-    // Kernels read whole vectors of these tables.
-    starts_.resize(width.output + lanes);
-    counts_.resize(width.output + lanes, 1);
-    divisors_.resize(width.output + lanes, 1);
+    divisors_.resize(width.output + lanes, 1);  // The kernel reads whole vectors.
     for (std::int64_t first = 0; first < width.output; first += strips_.back().results) {
       // A second vector costs about half as much again.
       const std::int64_t in_one = results_within(first, lanes);
@@ -99,29 +101,43 @@ class StripsPass final : public Pass {
       const std::int64_t last = std::max<std::int64_t>(width.input - lanes, 0);
       strip.from = std::min(covered_by(width, {first, first + 1}).begin, last);
       if (strip.results > in_one) strip.gap = std::min(lanes, last - strip.from);
-      for (std::int64_t at = first; at < first + strip.results; ++at) {
-        const Taps taps = width.taps(at);
-        starts_[at] = static_cast<std::int16_t>(taps.first - strip.from);
-        counts_[at] = static_cast<std::int16_t>(taps.count);
-        divisors_[at] = static_cast<float>(taps.divisor);
-        strip.most_taps = std::max(strip.most_taps, taps.count);
-      }
       strips_.push_back(strip);
+    }
+    const std::int64_t table_size = most_taps(width) * lanes;
+    lane_tables_.resize(strips_.size() * table_size);
+    for (std::int64_t i = 0; Strip& strip : strips_)
+      list_lanes(strip, &lane_tables_[i++ * table_size]);
+  }
+
+  void list_lanes(Strip& strip, std::int16_t* table) {
+    const Axis& width = pooling_.window.width;
+    const std::int64_t lanes = kernel_.lanes;
+    const std::int64_t longest = most_taps(width);
+    strip.lanes = table;
+    for (std::int64_t i = 0; i < strip.results; ++i) {
+      const Taps taps = width.taps(strip.to + i);
+      divisors_[strip.to + i] = static_cast<float>(taps.divisor);
+      for (std::int64_t tap = 0; tap < longest; ++tap) {
+        const std::int64_t column =
+            taps.first + std::min(tap, taps.count - 1) * width.dilation - strip.from;
+        table[tap * lanes + i] =
+            static_cast<std::int16_t>(column < lanes ? column : column + lanes - strip.gap);
+      }
     }
   }
 
   Pooling pooling_;
   Runs height_;
   SweepKernel kernel_;
+  std::int64_t lines_together_;
   std::vector<Strip> strips_;
-  std::vector<std::int16_t> starts_;
-  std::vector<std::int16_t> counts_;
+  std::vector<std::int16_t> lane_tables_;
   std::vector<float> divisors_;
 };
 
 class Strips final : public PassAlgorithm {
  public:
-  Strips() : PassAlgorithm("strips", 1, {24, 8, 96}) {}
+  Strips() : PassAlgorithm("strips", 1, {96, 48, 192}) {}
 
   Availability accepts(const Pooling& pooling, Isa isa) const override {
     const Window& window = pooling.window;
@@ -134,8 +150,7 @@ class Strips final : public PassAlgorithm {
     if (!kernels.lookup) return "it has no kernel for this type";
     const std::int64_t reach = 2 * kernels.lookup.lanes;
     if (most_covered_by(window.width, 1) > reach) return "a window is wider than two vectors";
-    if (window.index_of(most_covered_by(window.depth, 1) - 1, most_covered_by(window.height, 1) - 1,
-                        reach) > kernels.positions) {
+    if (positions_in_tile(window, 1, 1) + reach > kernels.positions) {
       return "a window's indices are too far apart to be packed with this type";
     }
     return kAvailable;

@@ -1,5 +1,7 @@
 #include "dnn/cpu/pooling/sweep.h"
 
+#include <utility>
+
 #include "dnn/core/dims.h"
 
 namespace opsel::dnn::cpu::pooling {
@@ -27,19 +29,19 @@ void SweepKernel::operator()(Sweep& sweep, const std::array<Loop, 3>& loops) con
 
   sweep.grouped = grouped == kLanes ? Loop{kGroup, sweep.lanes.step * lanes} : loops[grouped];
   sweep.chunk = grouped == kLanes ? kGroup * lanes : lanes;
-  // The kernel takes the innermost loop that is left, and the rest are run here.
-  std::array<Loop, 3> left{};
-  for (int i = 2, filled = 0; i >= 0; --i) {
-    if (i != grouped && loops[i].count > 1) left[filled++] = loops[i];
-  }
-  sweep.lines = left[0];
-  const Offsets start = sweep.start;
-  for (std::int64_t i = 0; i < left[2].count; ++i) {
-    for (std::int64_t j = 0; j < left[1].count; ++j) {
-      sweep.start = start + left[2].step * i + left[1].step * j;
-      run(sweep);
+  // The kernel has a loop on each side of the grouped one. Any others are run here.
+  std::array<Loop, 3> left = loops;
+  if (grouped != kLanes) left[grouped] = {};
+  const auto take_innermost = [&](int after) {
+    for (int i = 2; i > after; --i) {
+      if (left[i].count > 1) return std::exchange(left[i], {});
     }
-  }
+    return Loop();
+  };
+  sweep.lines = take_innermost(grouped == kLanes ? -1 : grouped);
+  sweep.outer = take_innermost(-1);
+  const Loop rest = take_innermost(-1);
+  for (std::int64_t i = 0; i < rest.count; ++i, sweep.start = sweep.start + rest.step) run(sweep);
 }
 
 }  // namespace opsel::dnn::cpu::pooling

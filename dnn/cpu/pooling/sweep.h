@@ -57,7 +57,8 @@ struct Strip {
   std::int64_t gap = 0;  // To the second vector, or 0.
   std::int64_t to = 0;
   std::int64_t results = 0;
-  std::int64_t most_taps = 0;
+  // A vector of lane numbers for each tap. A window that is cut short repeats its last lane.
+  const std::int16_t* lanes = nullptr;
 };
 
 struct Sweep {
@@ -68,9 +69,10 @@ struct Sweep {
   std::int64_t index_origin = 0;
 
   Offsets start = {};
-  // Three loops, outermost first. A group takes its vectors from `grouped`, and a vector its
+  // Four loops, outermost first. A group takes its vectors from `grouped`, and a vector its
   // elements from `lanes`, which a group covers `chunk` of. Kernels fill a ragged end by repeating
   // work, so `to` must not overlap `from`.
+  Loop outer = {};
   Loop grouped = {};
   Loop lines = {};
   Loop lanes = {1, {.from = 1, .to = 1}};
@@ -80,13 +82,10 @@ struct Sweep {
   std::span<const Tap> taps = {};
   std::int64_t kernel = 0;
   std::int64_t dilation = 1;
-  // For slides: the steps along `grouped` that lead to real elements and not to padding.
+  // For slides, the steps along `grouped` that lead to real elements.
   std::int64_t real_begin = 0;
   std::int64_t real_end = 0;
-  // For lookups: where each result's window starts in its strip, and its count of real elements.
   std::span<const Strip> strips = {};
-  const std::int16_t* column_starts = nullptr;
-  const std::int16_t* column_counts = nullptr;
 
   // Averages. Kernels that read carriers divide by the product of the two tables' entries.
   Weight weight = {};
@@ -105,6 +104,7 @@ struct SweepKernel {
   // Runs the sweep's own loops.
   void operator()(Sweep& sweep) const {
     sweep.chunk = lanes;
+    sweep.outer = {};
     run(sweep);
   }
   // Runs it over three loops whose order is free, outermost first, and groups whichever of them or

@@ -54,9 +54,9 @@ class Tiles {
   void for_each(Range numbers, Visit visit) const {
     Tile tile;
     for (std::int64_t dim = kRank - 1, rest = numbers.begin; dim >= 0; --dim) {
-      const std::int64_t along = ceil_div(extent_[dim], block_[dim]);
-      tile[dim] = starting_at(dim, rest % along * block_[dim]);
-      rest /= along;
+      const std::int64_t along = rest == 0 ? 1 : ceil_div(extent_[dim], block_[dim]);
+      tile[dim] = starting_at(dim, along == 1 ? 0 : rest % along * block_[dim]);
+      if (along > 1) rest /= along;
     }
     for (std::int64_t left = numbers.size(); left > 0; --left) {
       visit(tile);

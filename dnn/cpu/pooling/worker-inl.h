@@ -91,25 +91,33 @@ template <class Kernel>
 HWY_INLINE void for_each_group(Kernel kernel) {
   const Sweep& sweep = kernel.sweep;
   const std::int64_t last = std::max<std::int64_t>(sweep.lanes.count - sweep.chunk, 0);
-  for (std::int64_t first = 0; first < sweep.grouped.count; first += kGroup) {
-    Group<Offsets> apart;
-#pragma GCC unroll 4
-    for (std::int64_t i = 1; i < kGroup; ++i) {
-      apart[i] = sweep.grouped.step * std::min(i, sweep.grouped.count - 1 - first);
-    }
-    kernel.begin_group(first);
-    Offsets line = sweep.start + sweep.grouped.step * first;
-    for (std::int64_t left = sweep.lines.count; left > 0; --left, line = line + sweep.lines.step) {
-      for (std::int64_t lane = 0;; lane = std::min(lane + sweep.chunk, last)) {
-        kernel.pool(line + kernel.lane_step() * lane, apart);
-        if (lane == last) break;
+  for (std::int64_t outer = 0; outer < sweep.outer.count; ++outer) {
+    Group<Offsets> apart = {
+        {{}, sweep.grouped.step, sweep.grouped.step * 2, sweep.grouped.step * 3}};
+    Offsets group = sweep.start + sweep.outer.step * outer;
+    for (std::int64_t first = 0; first < sweep.grouped.count; first += kGroup) {
+      if (const std::int64_t left = sweep.grouped.count - first; left < kGroup) [[unlikely]] {
+        if (left < 2) apart[1] = {};
+        if (left < 3) apart[2] = apart[1];
+        apart[3] = apart[2];
       }
+      kernel.begin_group(first);
+      Offsets line = group;
+      std::int64_t lines = sweep.lines.count;
+      do {
+        for (std::int64_t lane = 0;; lane = std::min(lane + sweep.chunk, last)) {
+          kernel.pool(line + kernel.lane_step() * lane, apart);
+          if (lane == last) break;
+        }
+        line = line + sweep.lines.step;
+      } while (--lines > 0);
+      group = group + sweep.grouped.step * kGroup;
     }
   }
 }
 
 template <template <class, class, auto> class Kernel, class R, auto kVariant>
-void run(const Sweep& sweep) {
+HWY_NOINLINE void run(const Sweep& sweep) {
   if (sweep.lanes.count >= kLanes<typename R::D>) {
     for_each_group(Kernel<R, AllLanes, kVariant>(sweep, {}));
   } else {
