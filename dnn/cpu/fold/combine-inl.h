@@ -79,24 +79,33 @@ template <class Op, int kHalf = 1, std::size_t kCount>
 HWY_INLINE void make_running(std::array<typename Op::State, kCount>& states) {
   using D = typename Op::D;
   if constexpr (kHalf < kLanes<D>) {
-    const hn::RebindToSigned<D> di;
-    static constexpr auto kSources = [] {
-      std::array<hn::TFromD<decltype(di)>, kLanes<D>> sources{};
-      for (int i = 0; i < kLanes<D>; ++i) sources[i] = i / (2 * kHalf) * (2 * kHalf) + kHalf - 1;
-      return sources;
+    using Lane = hn::TFromD<D>;
+    struct Level {
+      std::array<hwy::MakeSigned<Lane>, kLanes<D>> sources;
+      std::array<Lane, kLanes<D>> weights;  // 1 in the right half of each block.
+      std::array<std::uint8_t, 8> mask_bits;
+    };
+    static constexpr Level kLevel = [] {
+      Level level{};
+      for (int i = 0; i < kLanes<D>; ++i) {
+        level.sources[i] = i / (2 * kHalf) * (2 * kHalf) + kHalf - 1;
+        level.weights[i] = i / kHalf % 2;
+        level.mask_bits[i / 8] |= i / kHalf % 2 << i % 8;
+      }
+      return level;
     }();
-    const auto is_right = hn::RebindMask(D(), hn::TestBit(hn::Iota(di, 0), hn::Set(di, kHalf)));
     unrolled<kCount>([&](int k) OPSEL_INLINE_LAMBDA {
       auto& state = states[k];
       const auto left = Op::each_plane([&](int i) OPSEL_INLINE_LAMBDA {
         if constexpr (kHalf == 1) return hn::DupEven(state[i]);
         if constexpr (kHalf == 2) return hn::Per4LaneBlockShuffle<1, 1, 1, 1>(state[i]);
-        return hn::TableLookupLanes(state[i], hn::SetTableIndices(D(), kSources.data()));
+        return hn::TableLookupLanes(state[i], hn::SetTableIndices(D(), kLevel.sources.data()));
       });
       if constexpr (std::is_same_v<Op, Vector<Sum<float>>>) {
         // It needs no blend and uses idle multipliers, but an infinity turns other lanes to NaN.
-        state[0] = hn::MulAdd(left[0], hn::IfThenElseZero(is_right, hn::Set(D(), 1)), state[0]);
+        state[0] = hn::MulAdd(left[0], hn::LoadU(D(), kLevel.weights.data()), state[0]);
       } else {
+        const auto is_right = hn::LoadMaskBits(D(), kLevel.mask_bits.data());
         const auto joined = Op::combine(left, state);
         state = Op::each_plane([&](int i) OPSEL_INLINE_LAMBDA {
           return hn::IfThenElse(is_right, joined[i], state[i]);
@@ -197,6 +206,15 @@ struct Vector<LogSumExp<double>> : VectorState<LogSumExp<double>> {
                           otherwise);
   }
 };
+
+// Asks for the elements from `offset` on, which need not exist.
+template <int kElements, class T>
+HWY_INLINE void prefetch_run(const T* from, std::int64_t offset) {
+  const auto address = std::bit_cast<std::uintptr_t>(from) + offset * sizeof(T);
+  unrolled<ceil_div(kElements * sizeof(T), 64)>([&](int line) OPSEL_INLINE_LAMBDA {
+    __builtin_prefetch(std::bit_cast<const void*>(address + 64 * line));
+  });
+}
 
 // A number of vectors that lie side by side.
 template <int kCount>

@@ -55,7 +55,7 @@ void Folder::for_each_run(std::byte* x, std::int64_t begin, std::int64_t end, Vi
 
 void Folder::fold(const void* data, std::int64_t first, std::int64_t count, std::int64_t begin,
                   std::int64_t end, States states) const {
-  kernels_.states->reset(states, count * stacked_);
+  kernels_.states.reset(states, count * stacked_);
   if (begin == end) return;
   // Tiles serve scans too, so their pointers are not const.
   auto* x = static_cast<std::byte*>(const_cast<void*>(data)) +
@@ -80,7 +80,7 @@ void Folder::fold_stacked(std::byte* x, std::int64_t begin, std::int64_t end, St
     kernels_.across({{start}, {pitch}, pitch, rows / stacked_}, states);
   });
   for (std::int64_t half = pitch / 2; half >= width; half /= 2) {
-    kernels_.states->merge(states, states.from(half), half);
+    kernels_.states.merge(states, states.from(half), half);
   }
   for_each_run(x, begin, end, [&](std::byte* start, std::int64_t /*position*/, std::int64_t rows) {
     start += rows / stacked_ * pitch * size_of(line_.dtype);

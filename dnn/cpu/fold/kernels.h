@@ -80,7 +80,7 @@ struct FoldKernels {
   // What the kernels read, and what those of a scan write.
   DType type;
   DType result_type;
-  const StateFunctions* states;
+  StateFunctions states;
   TileKernel along;
   TileKernel across;
   Freedom freedom;

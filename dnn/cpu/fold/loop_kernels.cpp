@@ -11,7 +11,7 @@ FoldKernels loop_kernels(Fold fold, DType out) {
     using Kernels = Loop<C, typename C::Value, kIsScan>;
     return {type,
             type,
-            &StatesOf<C>::kFunctions,
+            StatesOf<C>::kFunctions,
             Kernels::along,
             Kernels::across,
             FoldKernels::Freedom::kNone,

@@ -43,6 +43,11 @@ struct Mapped : Vector<C> {
     }
   }
 
+  // Combines neighbouring lanes: those of `first` into the lower half, and of `second` the upper.
+  static HWY_INLINE Term in_pairs(Term first, Term second) {
+    return Vector<C>::apply(hn::ConcatEven(D(), second, first), hn::ConcatOdd(D(), second, first));
+  }
+
   Map map;
 };
 
@@ -84,6 +89,7 @@ struct Strip {
     std::array<typename Folding::Term, kGroup> folded;
     unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA { folded[k] = start(k); });
     for (std::int64_t i = 0; i < length; ++i) {
+      prefetch_run<kGroup * kStep>(x, (i + length) * pitch);
       unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
         folded[k] = Folding::apply(folded[k], folding.term(x + i * pitch + k * kStep, count, k));
       });
@@ -118,7 +124,8 @@ HWY_INLINE void merge_into(States states, V... partial) {
   }
 }
 
-// A method says how its Combiner's states take in a block of one line, and a strip of several.
+// A method says how its Combiner's states take in a block of one line, and a strip of several. If
+// it has a folding for Short lines, it also takes in a term that has a line's total in each lane.
 // This one folds in lanes as C does. If the states are wider, they keep a sum's error from growing.
 template <class Outer, class C = Outer, class Map = Unchanged>
 struct Plain {
@@ -137,6 +144,7 @@ struct Plain {
 
   template <class Strip>
   static HWY_INLINE void take_strip(States states, const Strip& strip) {
+    // Without widening, this is the order of the defining loop.
     const auto folded = strip.fold(Folding(), [&](int k) OPSEL_INLINE_LAMBDA {
       return kWidens ? Folding::identity() : Folding::load(states, k * kLanes<D>)[0];
     });
@@ -147,6 +155,20 @@ struct Plain {
         Folding::store(states, k * kLanes<D>, {folded[k]});
       }
     });
+  }
+
+  template <class T>
+  using Short = Folding;
+
+  template <class T>
+  static HWY_INLINE void take_totals(States states, hn::Vec<D> totals, const T* /*x*/,
+                                     const Tile& /*tile*/, std::int64_t lines) {
+    totals = hn::IfThenElse(hn::FirstN(D(), lines), totals, Folding::identity());
+    if constexpr (kWidens) {
+      merge_into<Combiner>(states, totals);
+    } else {
+      Folding::store(states, 0, Folding::combine(Folding::load(states, 0), {totals}));
+    }
   }
 };
 
@@ -205,6 +227,19 @@ struct Growing {
     return {factor, hn::Max(hn::Abs(factor), hn::Set(D(), 1))};
   }
 
+  static HWY_INLINE Term in_pairs(Term first, Term second) {
+    using Products = Mapped<Prod<L>>;
+    return {Products::in_pairs(first.product, second.product),
+            Products::in_pairs(first.growth, second.growth)};
+  }
+
+  // The lanes in which no subset left the range: its exponents' sizes are at most kReach.
+  static constexpr double kReach = 120;
+  static HWY_INLINE hn::Mask<D> is_in_range(Term term) {
+    return hn::And(hn::Gt(hn::Abs(term.product), hn::Set(D(), 0x1p-60)),
+                   hn::Lt(term.growth, hn::Set(D(), 0x1p60)));
+  }
+
   static HWY_INLINE GuardedProd::State total(Term term) {
     using Wide = Vector<Prod<double>>;
     double product = 0;
@@ -226,14 +261,12 @@ struct GuardedProduct : Plain<Prod<double>> {
   static constexpr std::int64_t kBlock = kFoldBlock;
 
   template <class T>
-  static HWY_INLINE State take_block(State state, const T* x, std::int64_t count) {
+  static HWY_NOINLINE State take_block(State state, const T* x, std::int64_t count) {
     if constexpr (hwy::IsSpecialFloat<T>()) {
       // Lanes of f32 are precise enough for halves, if none of them left its range on the way.
       const Growing<float>::D d;
       const auto term = fold_run(Growing<float>(), x, count);
-      const bool is_in_range =
-          hn::AllTrue(d, hn::And(hn::Gt(hn::Abs(term.product), hn::Set(d, 0x1p-60F)),
-                                 hn::Lt(term.growth, hn::Set(d, 0x1p60F))));
+      const bool is_in_range = hn::AllTrue(d, Growing<float>::is_in_range(term));
       const State regrouped = GuardedProd::combine(state, Growing<float>::total(term));
       if ((is_in_range || state.value == 0) && !std::isnan(regrouped.value)) return regrouped;
     }
@@ -241,9 +274,30 @@ struct GuardedProduct : Plain<Prod<double>> {
         GuardedProd::combine(state, Growing<double>::total(fold_run(Growing<double>(), x, count)));
     if (HWY_LIKELY(!std::isnan(regrouped.value) || std::isnan(state.value))) return regrouped;
     for (std::int64_t i = 0; i < count; ++i) {
-      state = GuardedProd::times(state, hwy::ConvertScalarTo<double>(x[i]));
+      state = GuardedProd::times(state, hwy::ConvertScalarTo<LaneOf<T>>(x[i]));
     }
     return state;
+  }
+
+  // A short line has too few roundings to need wider lanes.
+  template <class T>
+  using Short = Growing<LaneOf<T>>;
+
+  template <class T>
+  static HWY_INLINE void take_totals(States states, typename Short<T>::Term totals, const T* x,
+                                     const Tile& tile, std::int64_t lines) {
+    const typename Short<T>::D d;
+    std::array<LaneOf<T>, kLanes<decltype(d)>> products;
+    hn::StoreU(hn::IfThenElse(Short<T>::is_in_range(totals), totals.product, hn::NaN(d)), d,
+               products.data());
+    for (std::int64_t line = 0; line < lines; ++line) {
+      const State before = StatesOf<GuardedProd>::load(states, line);
+      State after = GuardedProd::combine(before, {products[line], Short<T>::kReach});
+      if (HWY_UNLIKELY(std::isnan(after.value))) {
+        after = take_block(before, x + line * tile.pitch[kFoldX], tile.length);
+      }
+      StatesOf<GuardedProd>::store(states, line, after);
+    }
   }
 };
 

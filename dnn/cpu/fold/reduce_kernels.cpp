@@ -34,43 +34,54 @@ void along(const Tile& given, States states) {
   }
 }
 
-// Several lines at once, which share the work of folding their lanes together.
+// A vector's worth of lines at a time, which share the work of folding their lanes together.
 template <class Method, class T>
 void along_short(const Tile& given, States states) {
-  using Folding = typename Method::Folding;
-  using Access = StatesOf<typename Method::Combiner>;
-  using D = typename Folding::D;
-  using V = hn::Vec<D>;
-  constexpr int kLines = std::min<int>(4, kLanes<D>);
+  using Folding = typename Method::template Short<T>;
+  using Term = typename Folding::Term;
+  constexpr std::int64_t kStep = kLanes<typename Folding::D>;
+  constexpr int kTogether = std::min<int>(4, kStep);
   const Tile tile = given;
-  const std::int64_t whole = tile.length & -kLanes<D>;
-  const auto in_pairs = [](V first, V second) OPSEL_INLINE_LAMBDA {
-    return Folding::apply(hn::ConcatEven(D(), second, first), hn::ConcatOdd(D(), second, first));
-  };
-  for (std::int64_t line = 0; line < tile.lines; line += kLines) {
-    std::array<const T*, kLines> x{};
-    std::array<V, kLines> folded;
-    // The last line is repeated to fill the group.
-    unrolled<kLines>([&](int k) OPSEL_INLINE_LAMBDA {
-      x[k] = static_cast<const T*>(tile.data[kFoldX]) +
-             std::min(line + k, tile.lines - 1) * tile.pitch[kFoldX];
-      folded[k] = Folding().term(x[k] + whole, tile.length - whole);
-    });
-    for (std::int64_t i = 0; i < whole; i += kLanes<D>) {
-      unrolled<kLines>([&](int k) OPSEL_INLINE_LAMBDA {
-        folded[k] = Folding::apply(folded[k], Folding().term(x[k] + i, Whole()));
+  const std::int64_t whole = tile.length & -kStep;
+  const std::int64_t pitch = tile.pitch[kFoldX];
+  for (std::int64_t first = 0; first < tile.lines; first += kStep) {
+    const T* x = static_cast<const T*>(tile.data[kFoldX]) + first * pitch;
+    const std::int64_t lines = std::min(kStep, tile.lines - first);
+    std::array<Term, kStep / kTogether> totals;
+    for (std::int64_t line = 0; line < kStep; line += kTogether) {
+      Term& total = totals[line / kTogether] = Folding::identity();
+      if (line >= lines) continue;
+      std::array<const T*, kTogether> starts{};
+      std::array<Term, kTogether> folded;
+      unrolled<kTogether>([&](int k) OPSEL_INLINE_LAMBDA {
+        // The last line is repeated to fill the group.
+        starts[k] = x + std::min(line + k, lines - 1) * pitch;
+        folded[k] = Folding().term(starts[k] + whole, tile.length - whole);
       });
+      for (std::int64_t i = 0; i < whole; i += kStep) {
+        unrolled<kTogether>([&](int k) OPSEL_INLINE_LAMBDA {
+          folded[k] = Folding::apply(folded[k], Folding().term(starts[k] + i, Whole()));
+        });
+      }
+      total = Folding::in_pairs(folded[0], folded[1]);
+      if constexpr (kTogether == 4) {
+        total = Folding::in_pairs(total, Folding::in_pairs(folded[2], folded[3]));
+      }
     }
-    V totals = in_pairs(folded[0], folded[1]);
-    if constexpr (kLines == 4) totals = in_pairs(totals, in_pairs(folded[2], folded[3]));
-#pragma GCC unroll 4
-    for (int lanes = kLanes<D>; lanes > kLines; lanes /= 2) totals = in_pairs(totals, totals);
-    std::array<hn::TFromD<D>, kLanes<D>> stored;
-    hn::StoreU(totals, D(), stored.data());
-    for (std::int64_t k = 0; k < std::min<std::int64_t>(kLines, tile.lines - line); ++k) {
-      Access::store(states, line + k,
-                    Method::Combiner::combine(Access::load(states, line + k), stored[k]));
+    for (std::size_t half = totals.size() / 2; half > 0; half /= 2) {
+      for (std::size_t i = 0; i < half; ++i) {
+        totals[i] = Folding::in_pairs(totals[2 * i], totals[2 * i + 1]);
+      }
     }
+    Method::take_totals(states.from(first), totals[0], x, tile, lines);
+  }
+}
+
+// A logarithm for each line would take longer than a short line does.
+void finish_logarithms(States states, std::int64_t lines) {
+  using Op = Vector<LogSumExp<double>>;
+  for (std::int64_t line = 0; line < lines; line += kLanes<Op::D>) {
+    hn::StoreU(Op::result(Op::load(states, line)), Op::D(), states.plane<double>() + line);
   }
 }
 
@@ -99,29 +110,29 @@ void complex_across(const Tile& tile, States states) {
 }
 
 template <class Method, class T>
-FoldKernels kernels(DType type, DType result, Freedom freedom, double nanoseconds) {
-  return {type,
-          result,
-          &StatesOf<typename Method::Combiner>::kFunctions,
-          along<Method, T>,
-          across<Method, T>,
-          freedom,
-          nanoseconds};
-}
-
-template <class Method, class T>
-FoldKernels plain_kernels(DType type, DType result) {
-  FoldKernels plain = kernels<Method, T>(type, result, Freedom::kReorder, 0.01);
-  plain.along_short = along_short<Method, T>;
-  plain.short_length = std::min(kFoldBlock, 32 * kLanes<typename Method::D>);
-  return plain;
+FoldKernels kernels(DType type, DType result, Freedom freedom = Freedom::kReorder,
+                    double nanoseconds = 0.01) {
+  FoldKernels made{type,
+                   result,
+                   StatesOf<typename Method::Combiner>::kFunctions,
+                   along<Method, T>,
+                   across<Method, T>,
+                   freedom,
+                   nanoseconds};
+  if constexpr (std::is_same_v<typename Method::Combiner, LogSumExp<double>>) {
+    made.states.finish = finish_logarithms;
+  } else {
+    made.along_short = along_short<Method, T>;
+    made.short_length = std::min(kFoldBlock, 32 * kLanes<hn::ScalableTag<LaneOf<T>>>);
+  }
+  return made;
 }
 
 template <class L>
 FoldKernels complex_kernels(DType type) {
   return {type,
           DType::kC128,
-          &StatesOf<Sum<std::complex<double>>>::kFunctions,
+          StatesOf<Sum<std::complex<double>>>::kFunctions,
           along<ComplexSum<L>, std::complex<L>>,
           complex_across<L>,
           Freedom::kReorder,
@@ -132,10 +143,9 @@ template <class T, bool kIsMax>
 FoldKernels extremum_kernels(DType type) {
   if constexpr (hwy::IsSpecialFloat<T>()) {
     using Keys = HalfKeys<T, kIsMax>;
-    return plain_kernels<Plain<Keys, Extremum<std::int16_t, kIsMax>, Keys>, std::int16_t>(type,
-                                                                                          type);
+    return kernels<Plain<Keys, Extremum<std::int16_t, kIsMax>, Keys>, std::int16_t>(type, type);
   } else {
-    return plain_kernels<Plain<Extremum<T, kIsMax>>, T>(type, type);
+    return kernels<Plain<Extremum<T, kIsMax>>, T>(type, type);
   }
 }
 
@@ -145,11 +155,10 @@ FoldKernels kernels_for(Fold fold, DType type) {
   if (fold == Fold::kMax) return extremum_kernels<T, true>(type);
   if (fold == Fold::kMin) return extremum_kernels<T, false>(type);
   if constexpr (std::is_same_v<T, std::int64_t>) {
-    if (fold == Fold::kSum) return plain_kernels<Plain<Sum<T>>, T>(type, type);
-    return plain_kernels<Plain<Prod<T>>, T>(type, type);
+    if (fold == Fold::kSum) return kernels<Plain<Sum<T>>, T>(type, type);
+    return kernels<Plain<Prod<T>>, T>(type, type);
   } else if constexpr (!std::is_integral_v<T>) {
-    if (fold == Fold::kSum)
-      return plain_kernels<Plain<Sum<double>, Sum<Lane>>, T>(type, DType::kF64);
+    if (fold == Fold::kSum) return kernels<Plain<Sum<double>, Sum<Lane>>, T>(type, DType::kF64);
     if (fold == Fold::kProduct) {
       return kernels<GuardedProduct, T>(type, DType::kF64, Freedom::kCutAlong, 0.03);
     }

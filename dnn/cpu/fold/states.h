@@ -14,6 +14,18 @@
 
 namespace opsel::dnn::cpu {
 
+// In runs of a fixed length, which the compiler turns into vectors.
+template <class Visit>
+void for_each_line(std::int64_t lines, Visit visit) {
+  constexpr int kRun = 8;
+  std::int64_t line = 0;
+  for (; line + kRun <= lines; line += kRun) {
+#pragma GCC ivdep
+    for (int i = 0; i < kRun; ++i) visit(line + i);
+  }
+  for (; line < lines; ++line) visit(line);
+}
+
 template <class C>
 struct StatesOf {
   using State = typename C::State;
@@ -41,23 +53,23 @@ struct StatesOf {
   }
 
   static void reset(States states, std::int64_t lines) {
-    for (std::int64_t line = 0; line < lines; ++line) store(states, line, C::identity());
+    for_each_line(lines, [=](std::int64_t line) { store(states, line, C::identity()); });
   }
 
   static void copy(States to, States from, std::int64_t lines) {
-    for (std::int64_t line = 0; line < lines; ++line) store(to, line, load(from, line));
+    for_each_line(lines, [=](std::int64_t line) { store(to, line, load(from, line)); });
   }
 
   static void merge(States earlier, States later, std::int64_t lines) {
-    for (std::int64_t line = 0; line < lines; ++line) {
+    for_each_line(lines, [=](std::int64_t line) {
       store(earlier, line, C::combine(load(earlier, line), load(later, line)));
-    }
+    });
   }
 
   static void finish(States states, std::int64_t lines) {
-    for (std::int64_t line = 0; line < lines; ++line) {
+    for_each_line(lines, [=](std::int64_t line) {
       states.plane<Value>()[line] = C::result(load(states, line));
-    }
+    });
   }
 
   // Overflow in a regrouped sum never goes away, so it shows in the total.

@@ -5,6 +5,8 @@
 #include <bit>
 #include <memory>
 
+#include "dnn/cpu/fold/states.h"
+
 namespace opsel::dnn::cpu {
 namespace {
 
@@ -31,7 +33,7 @@ class ReducePlan final : public Plan {
 
   void exec(const Call& call) const override {
     const std::int64_t inner = inner_size(out_);
-    const StateFunctions& functions = *folder_.kernels().states;
+    const StateFunctions& functions = folder_.kernels().states;
     parallel_panels(call.executor, threads_, parts_ * count_, inner, granule_,
                     [&](std::int64_t item, std::int64_t count) {
                       const std::int64_t part = item / count_;
@@ -66,17 +68,16 @@ class ReducePlan final : public Plan {
     const FoldKernels& kernels = folder_.kernels();
     if (kernels.freedom != FoldKernels::Freedom::kNone) {
       // The loop's states lie where those of the kernels that can be in doubt keep their values.
-      for (std::int64_t line = 0; (line = kernels.states->next_doubt(states, line, count)) < count;
+      for (std::int64_t line = 0; (line = kernels.states.next_doubt(states, line, count)) < count;
            ++line) {
         careful_.fold(call.operand(kFoldX), first + line, 1, 0, length_, states.from(line));
       }
     }
-    kernels.states->finish(states, count);
+    kernels.states.finish(states, count);
     if (is_mean_) {
       const std::int64_t values = is_complex(out_.dtype) ? 2 * count : count;
-      for (double& sum : std::span(states.plane<double>(), values)) {
-        sum /= static_cast<double>(length_);
-      }
+      for_each_line(values, [sums = states.plane<double>(), length = static_cast<double>(length_)](
+                                std::int64_t i) { sums[i] /= length; });
     }
     std::byte* out = call.operand(kFoldOut) + out_.offset_of(first) * size_of(out_.dtype);
     scatter_({states.data, 0}, {out, 0, inner_stride(out_)}, 1, count);

@@ -19,7 +19,7 @@ class BlockedPlan final : public Plan {
       : scanner_(builder.machine().isa, scan, kernels.scan, natural_direction(scan)),
         folder_(builder.machine().isa, kernels.totals, scanner_.direction(), scan.lines[kFoldX],
                 {scan.dtype(kFoldX), {scan.length}, {scanner_.step(kFoldX)}}),
-        states_(*kernels.totals.states),
+        states_(kernels.totals.states),
         threads_(static_cast<int>(config["threads"])),
         first_percent_(config["first_percent"]),
         count_(scan.count()),
@@ -110,7 +110,7 @@ class BlockedPlan final : public Plan {
 
   Scanner scanner_;
   Folder folder_;
-  const StateFunctions& states_;
+  StateFunctions states_;
   int threads_;
   std::int64_t first_percent_;
   std::int64_t count_;

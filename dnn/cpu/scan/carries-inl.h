@@ -7,7 +7,9 @@
 #endif
 
 #include <algorithm>
+#include <bit>
 #include <cfloat>
+#include <cmath>
 #include <cstdint>
 #include <type_traits>
 
@@ -87,7 +89,8 @@ struct AsItIs {
 
 // A carry is entered from the states of a Combiner, and left to them again after at most kBlock
 // elements. In between, the scan combines lift(x) into `running` as Op does, and writes result().
-// If kMayFail, elements that are not is_sound() go to a Fallback, up to a multiple of kCarefulRun.
+// If kMayFail, its `guard` judges each step, and those that it refuses go to a Fallback, up to the
+// next multiple of kCarefulRun.
 template <class Outer, class C>
 struct Carry {
   using Combiner = Outer;
@@ -98,7 +101,7 @@ struct Carry {
   using Positions = hn::Vec<hn::RebindToSigned<D>>;
   using Fallback = void;  // The defining loop.
   static constexpr bool kMayFail = true;
-  static constexpr std::int64_t kBlock = 16 * kLanes<D>;
+  static constexpr std::int64_t kBlock = 32 * kLanes<D>;
   static constexpr std::int64_t kCarefulRun = 16;
 
   static HWY_INLINE State lift(V x, Positions positions) { return Op::lift(x, positions); }
@@ -125,48 +128,87 @@ struct Direct : Carry<C, C> {
   }
 };
 
-// Whether each lane's size lies in a range.
+// A guard takes evidence from each vector of elements and running values, and merges that of
+// several vectors, so that one test serves them all.
+
+template <class L>
+struct Finite {
+  using V = hn::Vec<hn::ScalableTag<L>>;
+
+  static HWY_INLINE V evidence(V /*x*/, V running) { return running; }
+  static HWY_INLINE V merge(V first, V second) { return hn::Add(first, second); }
+  static HWY_INLINE auto is_sound(V evidence) { return hn::IsFinite(evidence); }
+};
+
+template <class L>
+struct AtMost {
+  using V = hn::Vec<hn::ScalableTag<L>>;
+  using Mask = hn::Mask<hn::ScalableTag<L>>;
+
+  HWY_INLINE Mask evidence(V x, V /*running*/) const { return hn::Le(x, limit); }
+  static HWY_INLINE Mask merge(Mask first, Mask second) { return hn::And(first, second); }
+  static HWY_INLINE Mask is_sound(Mask evidence) { return evidence; }
+
+  V limit;
+};
+
+// Keeps the sizes of running products in a range. Each subtree of a product is the ratio of two
+// running products, so a range of up to half the type's keeps subtrees from overflow and underflow.
 template <class L>
 class Window {
  public:
   using D = hn::ScalableTag<L>;
+  using Bits = hwy::MakeUnsigned<L>;
+  using DU = hn::RebindToUnsigned<D>;
+  static constexpr Bits kSize = ~Bits{0} >> 1;
 
-  HWY_INLINE void set(L low, L high) {
-    low_ = hn::Set(D(), low);
-    high_ = hn::Set(D(), high);
+  // `exponents` biased exponents from `lowest` on, a power of two of them.
+  HWY_INLINE void open(Bits lowest, Bits exponents) {
+    constexpr int kShift = hwy::MantissaBits<L>();
+    low_ = hn::Set(DU(), lowest << kShift);
+    outside_ = hn::Set(DU(), kSize & -(exponents << kShift));
   }
-  HWY_INLINE hn::Mask<D> holds(hn::Vec<D> x) const {
-    return hn::And(hn::Ge(hn::Abs(x), low_), hn::Le(hn::Abs(x), high_));
+  HWY_INLINE void allow_only(L size) {
+    low_ = hn::Set(DU(), std::bit_cast<Bits>(size));
+    outside_ = hn::Set(DU(), kSize);
+  }
+
+  HWY_INLINE hn::Vec<DU> evidence(hn::Vec<D> /*x*/, hn::Vec<D> running) const {
+    return hn::Sub(hn::BitCast(DU(), running), low_);
+  }
+  static HWY_INLINE hn::Vec<DU> merge(hn::Vec<DU> first, hn::Vec<DU> second) {
+    return hn::Or(first, second);
+  }
+  HWY_INLINE hn::Mask<D> is_sound(hn::Vec<DU> evidence) const {
+    return hn::RebindMask(D(), hn::Eq(hn::And(evidence, outside_), hn::Zero(DU())));
   }
 
  private:
-  hn::Vec<D> low_;
-  hn::Vec<D> high_;
+  hn::Vec<DU> low_;
+  hn::Vec<DU> outside_;
 };
 
-// A sum or a product along a line in f64, where a subtree may overflow though the loop does not.
-// Each subtree of a product is the ratio of two running products, so it is in range while those
-// stay within 2^1000 of each other. A carry that is stuck at zero or infinity must stay so.
-template <class C>
-struct InRange : Direct<C> {
-  using typename Direct<C>::D;
-  using typename Direct<C>::State;
+// These two go along a line in f64, where a subtree may leave the range though the loop does not.
+struct FiniteSum : Direct<Sum<double>> {
+  static constexpr bool kMayFail = true;
+  Finite<double> guard;
+};
+
+struct WindowedProd : Direct<Prod<double>> {
   static constexpr bool kMayFail = true;
   static constexpr std::int64_t kBlock = kFoldBlock;
 
   HWY_INLINE void enter(OneLine<double> line) {
-    Direct<C>::enter(line);
+    Direct::enter(line);
     const double size = std::abs(line.value(0));
-    if (size > DBL_MAX) return window.set(size, size);
-    if (std::is_same_v<C, Sum<double>>) return window.set(0, DBL_MAX);
-    if (size < 0x1p-222) return window.set(std::min(size, DBL_MIN), size * 0x1p200);
-    window.set(size * 0x1p-800, std::min(size * 0x1p200, DBL_MAX));
-  }
-  HWY_INLINE hn::Mask<D> is_sound(hn::Vec<D> /*x*/, const State& after) const {
-    return window.holds(after[0]);
+    // A product that is stuck at zero, infinity or NaN must stay so.
+    if (!std::isnormal(size)) return guard.allow_only(size);
+    // Products fall more often than they rise.
+    const auto exponent = std::bit_cast<std::int64_t>(size) >> 52;
+    guard.open(std::clamp<std::int64_t>(exponent - 400, 1, 2047 - 512), 512);
   }
 
-  Window<double> window;
+  Window<double> guard;
 };
 
 // A sum in f32 lanes that does not drift. The f64 carry is split in two: results are the high part
@@ -184,12 +226,11 @@ struct SplitSum : Carry<Sum<double>, Sum<float>> {
   template <class Lines>
   HWY_INLINE void enter(Lines lines) {
     high = lines.read(D(), 0, AsItIs());
-    const V low = lines.read(D(), 0, [](auto d, auto sum) OPSEL_INLINE_LAMBDA {
-      return hn::Sub(sum, high_part(d, sum));
-    });
-    // A low part that was rounded up to half a unit must not move the high one.
-    running = {hn::IfThenElse(hn::Eq(hn::Add(high, low), high), low,
-                              hn::Mul(low, hn::Set(D(), 1 - FLT_EPSILON)))};
+    running = {lines.read(D(), 0, [](auto d, auto sum) OPSEL_INLINE_LAMBDA {
+      // Cut short, since a low part that was rounded up to half a unit could move the high one.
+      const auto kept = hn::Set(hn::RebindToSigned<decltype(d)>(), -(std::int64_t{1} << 29));
+      return hn::And(hn::Sub(sum, high_part(d, sum)), hn::BitCast(d, kept));
+    })};
   }
   template <class Lines>
   HWY_INLINE void leave(Lines lines) const {
@@ -198,24 +239,24 @@ struct SplitSum : Carry<Sum<double>, Sum<float>> {
     });
   }
   HWY_INLINE V result(const State& state) const { return hn::Add(high, state[0]); }
-  static HWY_INLINE hn::Mask<D> is_sound(V /*x*/, const State& after) {
-    return hn::Lt(hn::Abs(after[0]), hn::Inf(D()));
-  }
 
+  Finite<float> guard;
   V high;
 };
 
 // A product of halves along a line, in f32 lanes that start from 1.
 struct ScaledProd : Carry<Prod<double>, Prod<float>> {
-  using Fallback = InRange<Prod<double>>;
+  using Fallback = WindowedProd;
   static constexpr std::int64_t kCarefulRun = kBlock;
 
   HWY_INLINE void enter(OneLine<double> line) {
     scale = line.read(D(), 0, AsItIs());
     running = {hn::Set(D(), 1)};
     const double size = std::abs(line.value(0));
-    const bool fits = size == 0 || (size >= FLT_MIN && size <= FLT_MAX);
-    window.set(size == 0 ? 0 : 0x1p-60F, fits ? 0x1p60F : 0);
+    if (size >= FLT_MIN && size <= FLT_MAX) return guard.open(127 - 64, 128);
+    if (size == 0) return guard.open(0, 128);
+    // The scale does not fit. No half is this small, so the first step fails.
+    guard.allow_only(FLT_TRUE_MIN);
   }
   HWY_INLINE void leave(OneLine<double> line) const {
     line.update(0, running[0], [](auto /*d*/, auto product, auto lanes) OPSEL_INLINE_LAMBDA {
@@ -223,12 +264,9 @@ struct ScaledProd : Carry<Prod<double>, Prod<float>> {
     });
   }
   HWY_INLINE V result(const State& state) const { return hn::Mul(scale, state[0]); }
-  HWY_INLINE hn::Mask<D> is_sound(V /*x*/, const State& after) const {
-    return window.holds(after[0]);
-  }
 
   V scale;
-  Window<float> window;
+  Window<float> guard;
 };
 
 // A log-sum-exp as a running sum of exponentials, at one exp and one log for each element. The
@@ -248,7 +286,7 @@ struct ShiftedLog : Carry<LogSumExp<double>, Sum<L>> {
     sum = lines.read(D(), 1, AsItIs());
     this->running = {hn::Zero(D())};
     // A NaN in the sum reaches the limit, and nothing is sound.
-    limit = hn::MulAdd(sum, hn::Zero(D()), hn::Add(shift, hn::Set(D(), kMargin)));
+    guard.limit = hn::MulAdd(sum, hn::Zero(D()), hn::Add(shift, hn::Set(D(), kMargin)));
   }
   template <class Lines>
   HWY_INLINE void leave(Lines lines) const {
@@ -264,11 +302,10 @@ struct ShiftedLog : Carry<LogSumExp<double>, Sum<L>> {
     return hn::IfThenElse(hn::Gt(total, hn::Zero(D())), hn::Add(shift, log_bounded(D(), total)),
                           hn::Neg(hn::Inf(D())));
   }
-  HWY_INLINE hn::Mask<D> is_sound(V x, const State& /*after*/) const { return hn::Le(x, limit); }
 
   V shift;
   V sum;
-  V limit;
+  AtMost<L> guard;
 };
 
 }  // namespace opsel::dnn::cpu::HWY_NAMESPACE

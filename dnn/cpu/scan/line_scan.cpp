@@ -19,7 +19,7 @@ class LineScanPlan final : public Plan {
                     scanner_.direction() == Direction::kAcross ? kColumnGranule : 1,
                     [&](std::int64_t first, std::int64_t count) {
                       PanelStates panel;
-                      scanner_.kernels().states->reset(panel.get(), count);
+                      scanner_.kernels().states.reset(panel.get(), count);
                       scanner_.run(call.data, first, count, 0, scan.length, panel.get());
                     });
   }

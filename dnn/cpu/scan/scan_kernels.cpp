@@ -48,6 +48,13 @@ class Cursor {
     store_as(D(), results, out_ + offset, count);
   }
 
+  // The same elements some rows further on. Rows are too far apart for the hardware to see it.
+  template <int kElements>
+  HWY_INLINE void prefetch(const Tile& tile, std::int64_t rows) const {
+    prefetch_run<kElements>(x_, rows * tile.pitch[kFoldX]);
+    prefetch_run<kElements>(out_, rows * tile.pitch[kFoldOut]);
+  }
+
   // The rest of the tile, for lines that lie across.
   Tile rest(const Tile& tile, std::int64_t lines, std::int64_t length) const {
     return {{x_, out_}, tile.pitch, lines, length, 0, tile.exclusive};
@@ -71,10 +78,12 @@ HWY_INLINE bool are_sound(const Carry* carries, int carry_step, const Vectors& x
                           const States& after, Count count) {
   if constexpr (Carry::kMayFail) {
     const typename Carry::D d;
-    auto is_sound = carries->is_sound(x[0], after[0]);
+    auto evidence = carries->guard.evidence(x[0], after[0][0]);
     unrolled<std::tuple_size_v<Vectors> - 1>([&](int k) OPSEL_INLINE_LAMBDA {
-      is_sound = hn::And(is_sound, carries[(k + 1) * carry_step].is_sound(x[k + 1], after[k + 1]));
+      const auto& guard = carries[(k + 1) * carry_step].guard;
+      evidence = guard.merge(evidence, guard.evidence(x[k + 1], after[k + 1][0]));
     });
+    const auto is_sound = carries->guard.is_sound(evidence);
     if constexpr (std::is_same_v<Count, Whole>) {
       return hn::AllTrue(d, is_sound);
     } else {
@@ -132,6 +141,7 @@ class Along {
         while (done + kGroup * kStep <= stop && step<kGroup>(tile, cursor, carry, done, Whole())) {
           done += kGroup * kStep;
         }
+        while (done + kStep <= stop && step<1>(tile, cursor, carry, done, Whole())) done += kStep;
       }
       for (std::int64_t count = 0; done < stop; done += count) {
         count = std::min(kStep, stop - done);
@@ -267,6 +277,7 @@ class Across {
     std::int64_t row = begin;
     for (; row < end; ++row) {
       const Cursor<Carry, T> cursor(tile, row, line);
+      cursor.template prefetch<kGroup * kStep>(tile, end - begin);
       const auto position = hn::Set(DI(), static_cast<hn::TFromD<DI>>(tile.position + row));
       std::array<typename Op::V, kGroup> x;
       std::array<typename Op::State, kGroup> after;
@@ -302,7 +313,7 @@ FoldKernels kernels(DType type, double nanoseconds) {
   constexpr int kGroup = AcrossCarry::kMayFail ? 2 : 4 / AcrossCarry::Op::kPlanes;
   return {type,
           exact_type(type),
-          &StatesOf<typename AlongCarry::Combiner>::kFunctions,
+          StatesOf<typename AlongCarry::Combiner>::kFunctions,
           Along<AlongCarry, T>::run,
           Across<AcrossCarry, T>::template run<kGroup>,
           FoldKernels::Freedom::kCut,
@@ -322,11 +333,11 @@ FoldKernels kernels_for(Fold fold, DType type) {
     if (fold == Fold::kSum) return kernels<T, SplitSum>(type, 0.06);
     return kernels<T, ScaledProd, WideProd>(type, 0.06);
   } else {
-    if (fold == Fold::kProduct) return kernels<T, InRange<Prod<double>>, WideProd>(type, 0.12);
+    if (fold == Fold::kProduct) return kernels<T, WindowedProd, WideProd>(type, 0.12);
     if (fold == Fold::kLogSumExp) {
       return kernels<T, ShiftedLog<T>, ShiftedLog<T, Direct<LogSumExp<double>>>>(type, 0.4);
     }
-    using AlongSum = std::conditional_t<std::is_same_v<T, float>, SplitSum, InRange<Sum<double>>>;
+    using AlongSum = std::conditional_t<std::is_same_v<T, float>, SplitSum, FiniteSum>;
     return kernels<T, AlongSum, WideSum>(type, 0.06);
   }
 }
