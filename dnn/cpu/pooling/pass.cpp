@@ -83,6 +83,8 @@ std::vector<Config> PassAlgorithm::configs(const Problem& problem, const Machine
   std::vector<Config> configs;
   for (const std::int64_t tile : tiles_kib_) {
     configs.push_back({{"tile", tile}, {"threads", machine.threads_for(work)}});
+    // Tiles make no difference to a problem that is smaller than any of them.
+    if (problem.bytes() < static_cast<double>(std::ranges::min(tiles_kib_) << 10)) break;
   }
   for (const double misjudged : {work / 4, work * 4}) {
     add_distinct(configs, {{"tile", tiles_kib_[0]}, {"threads", machine.threads_for(misjudged)}});

@@ -11,47 +11,55 @@
 namespace opsel::dnn::cpu::pooling {
 namespace {
 
-// Some pixels of some planes.
-template <class T>
-struct Matrix {
-  T* data;
+// In elements.
+struct Strides {
   std::int64_t pixel;
   std::int64_t plane;
 };
 
+// Some pixels of some planes.
+template <class T>
+struct Matrix : Strides {
+  Matrix(T* data, std::int64_t pixel, std::int64_t plane) : Strides{pixel, plane}, data(data) {}
+
+  T* data;
+};
+
 struct Additions {
-  Matrix<const std::byte> gradients;  // Strides count elements.
+  Matrix<const std::byte> gradients;
   Matrix<const std::int64_t> indices;
   Matrix<std::byte> sums;
   std::int64_t pixels;
   std::int64_t planes;
 };
 
-template <class T>
-void add_by_planes(const Additions& given) {
+// With kDense, the innermost strides of the gradients and indices are 1.
+template <class T, bool kByPixels, bool kDense>
+void add(const Additions& given) {
   const auto [gradients, indices, sums, pixels, planes] = given;
-  for (std::int64_t c = 0; c < planes; ++c) {
-    const T* from = reinterpret_cast<const T*>(gradients.data) + c * gradients.plane;
-    const std::int64_t* index = indices.data + c * indices.plane;
-    T* to = reinterpret_cast<T*>(sums.data) + c * sums.plane;
-#pragma GCC unroll 4
-    for (std::int64_t i = 0; i < pixels; ++i)
-      to[index[i * indices.pixel]] += from[i * gradients.pixel];
+  constexpr auto kInner = kByPixels ? &Strides::plane : &Strides::pixel;
+  constexpr auto kOuter = kByPixels ? &Strides::pixel : &Strides::plane;
+  const std::int64_t gradient_step = kDense ? 1 : gradients.*kInner;
+  const std::int64_t index_step = kDense ? 1 : indices.*kInner;
+  for (std::int64_t i = 0; i < (kByPixels ? pixels : planes); ++i) {
+    const T* from = reinterpret_cast<const T*>(gradients.data) + i * gradients.*kOuter;
+    const std::int64_t* index = indices.data + i * indices.*kOuter;
+    T* to = reinterpret_cast<T*>(sums.data) + (kByPixels ? 0 : i * sums.plane);
+#pragma GCC unroll 8
+    for (std::int64_t j = 0; j < (kByPixels ? planes : pixels); ++j) {
+      const std::int64_t position = index[j * index_step];
+      to[kByPixels ? position * sums.pixel + j : position] += from[j * gradient_step];
+    }
   }
 }
 
 template <class T>
-void add_by_pixels(const Additions& given) {
-  const auto [gradients, indices, sums, pixels, planes] = given;
-  T* to = reinterpret_cast<T*>(sums.data);
-  for (std::int64_t i = 0; i < pixels; ++i) {
-    const T* from = reinterpret_cast<const T*>(gradients.data) + i * gradients.pixel;
-    const std::int64_t* index = indices.data + i * indices.pixel;
-#pragma GCC unroll 4
-    for (std::int64_t c = 0; c < planes; ++c) {
-      to[index[c * indices.plane] * sums.pixel + c] += from[c * gradients.plane];
-    }
+void add_gradients_of(const Additions& additions, bool by_pixels) {
+  const auto inner = by_pixels ? &Strides::plane : &Strides::pixel;
+  if (additions.gradients.*inner == 1 && additions.indices.*inner == 1) {
+    return by_pixels ? add<T, true, true>(additions) : add<T, false, true>(additions);
   }
+  by_pixels ? add<T, true, false>(additions) : add<T, false, false>(additions);
 }
 
 // Calls visit(z, y, x, count) for stretches of a plane whose elements are evenly spaced.
@@ -80,24 +88,23 @@ class ScatterPass final : public Pass {
         widen_(copy_kernel(tuning.isa, pooling.dtype, summed_)),
         narrow_(copy_kernel(tuning.isa, summed_, pooling.dtype)) {
     const Window& window = pooling.window;
-    const bool is_f32 = summed_ == DType::kF32;
-    add_ = by_pixels_ ? (is_f32 ? add_by_pixels<float> : add_by_pixels<double>)
-                      : (is_f32 ? add_by_planes<float> : add_by_planes<double>);
-    has_flat_gradients_ = has_flat_planes(window, pooling.pooled, &Axis::output) &&
+    add_ = summed_ == DType::kF32 ? add_gradients_of<float> : add_gradients_of<double>;
+has_flat_gradients_ = has_flat_planes(window, pooling.pooled, &Axis::output) &&
                           has_flat_planes(window, pooling.indices, &Axis::output);
     has_flat_output_ = has_flat_planes(window, pooling.image, &Axis::input);
 
+    sums_in_place_ = summed_ == pooling.dtype && has_flat_output_ &&
+                     (by_pixels_ ? pooling.image.channel : pooling.image.width) == 1;
+
     const std::int64_t plane_bytes = window.inputs() * size_of(summed_);
+    const std::int64_t share = ceil_div(pooling.planes(), tuning.threads);
+    const std::int64_t cached = tuning.tile_bytes * kPixelsFactor / plane_bytes;
     const std::int64_t planes =
-        by_pixels_ ? Tiles::fit(pooling_.channels,
-                                std::min(ceil_div(pooling.planes(), tuning.threads),
-                                         tuning.tile_bytes * kPixelsFactor / plane_bytes),
-                                kCacheLine / size_of(pooling.dtype))
+        by_pixels_ ? Tiles::fit(pooling_.channels, sums_in_place_ ? share : std::min(share, cached),
+                                kCacheLine / size_of(summed_))
                    : Tiles::fit(pooling_.channels, tuning.budget(pooling.planes(), plane_bytes));
     tiles_ = {{pooling_.batch, pooling_.channels, 1, 1, 1}, {1, planes, 1, 1, 1}};
     stretch_ = std::min(window.outputs(), ceil_div(kStretchElements, planes));
-    sums_in_place_ = summed_ == pooling.dtype && has_flat_output_ &&
-                     (by_pixels_ ? pooling.image.channel : pooling.image.width) == 1;
     if (!sums_in_place_) sums_ = reserve(planes * plane_bytes);
     if (is_half(pooling.dtype)) widened_ = reserve(planes * stretch_ * size_of(summed_));
   }
@@ -185,8 +192,8 @@ class ScatterPass final : public Pass {
                  indices.width, indices.channel},
                 sums,
                 count,
-                planes.size()});
-        });
+                planes.size()}, by_pixels_);
+ });
   }
 
   bool by_pixels_;  // Channels are innermost.
@@ -194,7 +201,7 @@ class ScatterPass final : public Pass {
   DType summed_;
   CopyKernel widen_;
   CopyKernel narrow_;
-  void (*add_)(const Additions&);
+  void (*add_)(const Additions&, bool by_pixels);
   bool has_flat_gradients_;
   bool has_flat_output_;
   bool sums_in_place_;

@@ -116,7 +116,11 @@ class Separable final : public PassAlgorithm {
   }
 
   bool prefers(const Pooling& pooling, Isa /*isa*/) const override {
-    return slides(pooling.window.width);
+    const Axis& width = pooling.window.width;
+    // Long windows are read in order here, and by `channels` in columns of short pieces.
+    constexpr std::int64_t kManyTaps = 128;
+    if (most_taps(pooling.window) >= kManyTaps) return true;
+    return slides(width) && (!walks(width) || pooling.has_indices());
   }
 
   PassPtr make(const Pooling& pooling, const Tuning& tuning) const override {

@@ -156,8 +156,10 @@ class Strips final : public PassAlgorithm {
     return kAvailable;
   }
 
-  bool prefers(const Pooling& pooling, Isa /*isa*/) const override {
-    return pooling.window.height.stride > 1;
+  // It shares no work between rows, and narrow vectors look up lanes slowly.
+  bool prefers(const Pooling& pooling, Isa isa) const override {
+    const auto& [depth, height, width] = pooling.window;
+    return (height.kernel <= 3 || !slides(height)) && !(pooling.has_indices() && slides(height));
   }
 
   PassPtr make(const Pooling& pooling, const Tuning& tuning) const override {

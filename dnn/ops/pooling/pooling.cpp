@@ -1,6 +1,7 @@
 #include "dnn/ops/pooling/pooling.h"
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <utility>
 #include <vector>
@@ -191,6 +192,21 @@ class PoolingOperator : public Operator {
   Form form_;
 };
 
+// At the speed of memory: there is no branch, and compilers vectorise a loop of a fixed length.
+bool are_all_below(const std::int64_t* indices, std::int64_t count, std::uint64_t limit) {
+  constexpr int kRun = 8;
+  // Either an index or its distance from the last is negative if it is out of range.
+  const auto sign_of = [limit](std::uint64_t index) { return index | (limit - 1 - index); };
+  std::array<std::uint64_t, kRun> signs{};
+  for (; count >= kRun; count -= kRun, indices += kRun) {
+    __builtin_prefetch(indices + 32 * kRun);
+#pragma GCC unroll 4
+    for (int i = 0; i < kRun; ++i) signs[i] |= sign_of(indices[i]);
+  }
+  for (int i = 0; i < count; ++i) signs[0] |= sign_of(indices[i]);
+  return std::ranges::all_of(signs, [](std::uint64_t bits) { return bits >> 63 == 0; });
+}
+
 class MaxPoolBackward final : public PoolingOperator {
  public:
   MaxPoolBackward() : PoolingOperator("max_pool_backward", Form::kMax | Form::kBackward) {}
@@ -208,6 +224,10 @@ class MaxPoolBackward final : public PoolingOperator {
     const Layout& layout = problem.layout(kIndices);
     const auto* indices = static_cast<const std::int64_t*>(data[kIndices]);
     const auto limit = static_cast<std::uint64_t>(problem.integers(0).product());
+    if (layout.has_strides_of(Layout::dense_in_order(layout.dtype, layout.shape, layout.memory_order())) &&
+        are_all_below(indices, layout.elements(), limit)) {
+      return;
+    }
     for_each_offset(layout, [indices, limit](std::int64_t offset) {
       if (static_cast<std::uint64_t>(indices[offset]) < limit) return;
       reject("operand indices holds ", indices[offset], ", outside a plane of ", limit,
