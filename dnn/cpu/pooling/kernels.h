@@ -40,6 +40,11 @@ struct Kernels {
   std::int64_t positions = INT64_MAX;
 };
 
+// Whether the slides can pool along this axis.
+inline bool slides(const Axis& axis) {
+  return !axis.is_uneven && axis.stride == 1 && axis.dilation == 1 && axis.kernel >= kGroup - 1;
+}
+
 // Whether `walk` can pool along this axis, given as many rows as the kernel is long.
 inline bool walks(const Axis& axis) {
   return !axis.is_uneven && axis.dilation == 1 &&

@@ -89,7 +89,7 @@ class ScatterPass final : public Pass {
         narrow_(copy_kernel(tuning.isa, summed_, pooling.dtype)) {
     const Window& window = pooling.window;
     add_ = summed_ == DType::kF32 ? add_gradients_of<float> : add_gradients_of<double>;
-has_flat_gradients_ = has_flat_planes(window, pooling.pooled, &Axis::output) &&
+    has_flat_gradients_ = has_flat_planes(window, pooling.pooled, &Axis::output) &&
                           has_flat_planes(window, pooling.indices, &Axis::output);
     has_flat_output_ = has_flat_planes(window, pooling.image, &Axis::input);
 
@@ -192,8 +192,9 @@ has_flat_gradients_ = has_flat_planes(window, pooling.pooled, &Axis::output) &&
                  indices.width, indices.channel},
                 sums,
                 count,
-                planes.size()}, by_pixels_);
- });
+                planes.size()},
+               by_pixels_);
+        });
   }
 
   bool by_pixels_;  // Channels are innermost.

@@ -14,10 +14,6 @@ void fill_divisors(const Runs& axis, Range outputs, double factor, std::byte* ta
 
 }  // namespace
 
-bool slides(const Axis& axis) {
-  return !axis.is_uneven && axis.stride == 1 && axis.dilation == 1 && axis.kernel >= kGroup - 1;
-}
-
 Kernels StagedPass::kernels_of(const Pooling& pooling, Isa isa) {
   const auto& [depth, height, width] = pooling.window;
   return kernels_for(pooling, isa, most_taps(depth) * most_taps(height) + most_taps(width));

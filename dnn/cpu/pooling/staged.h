@@ -10,9 +10,6 @@
 
 namespace opsel::dnn::cpu::pooling {
 
-// Whether the slide kernels can pool this axis.
-bool slides(const Axis& axis);
-
 class StagedPass : public Pass {
  public:
   static Kernels kernels_of(const Pooling& pooling, Isa isa);

@@ -157,7 +157,7 @@ class Strips final : public PassAlgorithm {
   }
 
   // It shares no work between rows, and narrow vectors look up lanes slowly.
-  bool prefers(const Pooling& pooling, Isa isa) const override {
+  bool prefers(const Pooling& pooling, Isa /*isa*/) const override {
     const auto& [depth, height, width] = pooling.window;
     return (height.kernel <= 3 || !slides(height)) && !(pooling.has_indices() && slides(height));
   }

@@ -224,7 +224,8 @@ class MaxPoolBackward final : public PoolingOperator {
     const Layout& layout = problem.layout(kIndices);
     const auto* indices = static_cast<const std::int64_t*>(data[kIndices]);
     const auto limit = static_cast<std::uint64_t>(problem.integers(0).product());
-    if (layout.has_strides_of(Layout::dense_in_order(layout.dtype, layout.shape, layout.memory_order())) &&
+    if (layout.has_strides_of(
+            Layout::dense_in_order(layout.dtype, layout.shape, layout.memory_order())) &&
         are_all_below(indices, layout.elements(), limit)) {
       return;
     }

@@ -39,8 +39,8 @@ void expect_maxima(Name type, const Row& x, const Row& out, const Row& indices) 
   for (const Name format : kFormats) {
     for (const int copies : {1, format.empty() ? 37 : 3}) {
       const auto width = std::ssize(x) * copies;
-      const std::string text =
-          concat("max_pool x=", type, ":1x", format.empty() ? 5 : 67, "x", width, format, " kernel=2");
+      const std::string text = concat("max_pool x=", type, ":1x", format.empty() ? 5 : 67, "x",
+                                      width, format, " kernel=2");
       expect_everywhere(text, {{"x", x}}, {{"out", out}});
       expect_everywhere(
           text + " indices=true", {{"x", x}},
@@ -57,15 +57,18 @@ Row stretched(const Row& row, int count) {
 }
 
 // A 1-D average with this window, along the rows and then down the columns of a wide plane.
-void expect_averages(const Row& x, int kernel, int stride, int padding, Name flags, const Row& out) {
+void expect_averages(const Row& x, int kernel, int stride, int padding, Name flags,
+                     const Row& out) {
   for (const Name type : kFloats) {
     for (const Name format : kFormats) {
       const std::string start = concat("avg_pool ", flags, " x=", type, ":1x19x", x.size());
-      expect_everywhere(concat(start, format, " kernel=", kernel, " stride=", stride, " padding=", padding),
-                        {{"x", x}}, {{"out", out}}, tolerance_of(type));
+      expect_everywhere(
+          concat(start, format, " kernel=", kernel, " stride=", stride, " padding=", padding),
+          {{"x", x}}, {{"out", out}}, tolerance_of(type));
       expect_everywhere(concat(start, "x21", format, " kernel=", kernel, "x1 stride=", stride,
                                "x1 padding=", padding, "x0"),
-                        {{"x", stretched(x, 21)}}, {{"out", stretched(out, 21)}}, tolerance_of(type));
+                        {{"x", stretched(x, 21)}}, {{"out", stretched(out, 21)}},
+                        tolerance_of(type));
     }
   }
 }
@@ -112,10 +115,12 @@ TEST(MaxPool, SettlesTiesInOverlappingWindows) {
       for (const Name window : {"kernel=3 stride=2 padding=1", "kernel=3 stride=1 padding=1",
                                 "kernel=5 stride=1 padding=2"}) {
         for (const Name indices : {" indices=false", " indices=true"}) {
-          check_everywhere(parse(concat("max_pool x=", type, shape, " ", window, indices)), few_values);
+          check_everywhere(parse(concat("max_pool x=", type, shape, " ", window, indices)),
+                           few_values);
         }
       }
-      check_everywhere(parse(concat("adaptive_max_pool size=1 indices=true x=", type, shape)), few_values);
+      check_everywhere(parse(concat("adaptive_max_pool size=1 indices=true x=", type, shape)),
+                       few_values);
     }
   }
 }
@@ -130,8 +135,9 @@ TEST(MaxPool, ReportsIndicesPastSixteenBits) {
 }
 
 TEST(AvgPool, CeilModeDropsAWindowThatStartsInThePadding) {
-  EXPECT_EQ(parse("avg_pool x=f32:1x1x2 kernel=3 padding=1 ceil_mode=true").operands[1].layout.shape,
-            dnn::Dims({1, 1, 1}));
+  EXPECT_EQ(
+      parse("avg_pool x=f32:1x1x2 kernel=3 padding=1 ceil_mode=true").operands[1].layout.shape,
+      dnn::Dims({1, 1, 1}));
   expect_averages({1, 2}, 3, 3, 1, "ceil_mode=true", {1});
 }
 
@@ -148,8 +154,9 @@ TEST(AvgPool, OfOnesIsExactlyOneWhenPaddingIsNotCounted) {
   for (const Name type : kFloats) {
     for (const Name shape : {":1x3x12x37", ":1x19x12x13:nhwc"}) {
       for (const Name window : {"kernel=3 padding=1", "kernel=11x5 padding=5x2"}) {
-        expect_everywhere(concat("avg_pool x=", type, shape, " stride=1 count_include_pad=false ", window),
-                          {{"x", {1}}}, {{"out", {1}}});
+        expect_everywhere(
+            concat("avg_pool x=", type, shape, " stride=1 count_include_pad=false ", window),
+            {{"x", {1}}}, {{"out", {1}}});
       }
     }
   }
@@ -159,31 +166,36 @@ TEST(AvgPool, DoesNotOverflowWhereTheMeanFits) {
   for (const Name shape : {":1x3x6x36", ":1x19x6x6:nhwc"}) {
     expect_everywhere(concat("avg_pool kernel=3 stride=1 x=f32", shape), {{"x", {FLT_MAX}}},
                       {{"out", {FLT_MAX}}}, 1e-6);
-    expect_everywhere(concat("avg_pool kernel=2 x=f16", shape), {{"x", {65504}}}, {{"out", {65504}}});
+    expect_everywhere(concat("avg_pool kernel=2 x=f16", shape), {{"x", {65504}}},
+                      {{"out", {65504}}});
   }
 }
 
 TEST(AvgPool, LongSumsKeepTheirPrecision) {
   for (const Name shape : {":1x2x300x300", ":1x2x300x300:nhwc"}) {
-    expect_everywhere(concat("adaptive_avg_pool size=1 x=f32", shape), {{"x", {1.1}}}, {{"out", {1.1}}}, 1e-6);
+    expect_everywhere(concat("adaptive_avg_pool size=1 x=f32", shape), {{"x", {1.1}}},
+                      {{"out", {1.1}}}, 1e-6);
   }
-  expect_everywhere("adaptive_avg_pool size=1 x=bf16:1x17x32x32:nhwc", {{"x", {1}}}, {{"out", {1}}});
+  expect_everywhere("adaptive_avg_pool size=1 x=bf16:1x17x32x32:nhwc", {{"x", {1}}},
+                    {{"out", {1}}});
 }
 
 TEST(AvgPool, RoundsIntegersToNearestEven) {
-  expect_everywhere("avg_pool x=i8:1x3x10 kernel=2", {{"x", {1, 2, 2, 3, -1, -2, 127, 127, -128, -127}}},
+  expect_everywhere("avg_pool x=i8:1x3x10 kernel=2",
+                    {{"x", {1, 2, 2, 3, -1, -2, 127, 127, -128, -127}}},
                     {{"out", {2, 2, -2, 127, -128}}});
   expect_everywhere("avg_pool x=i64:1x3x6 kernel=3", {{"x", {0x1p62, 0x1p62, 0x1p62, 1, 1, 0}}},
                     {{"out", {0x1p62, 1}}});
 }
 
 TEST(Pooling, TakesStartsThenEndsAsPadding) {
-  expect_everywhere("avg_pool x=f32:1x1x2x2 kernel=2 stride=1 padding=1x0x0x1", {{"x", {4, 8, 12, 16}}},
-                    {{"out", {3, 2, 10, 6}}});
+  expect_everywhere("avg_pool x=f32:1x1x2x2 kernel=2 stride=1 padding=1x0x0x1",
+                    {{"x", {4, 8, 12, 16}}}, {{"out", {3, 2, 10, 6}}});
 }
 
 TEST(Pooling, AdaptiveWindowsOverlapWhenUneven) {
-  expect_everywhere("adaptive_avg_pool x=f32:1x3x5 size=3", {{"x", {1, 3, 8, 1, 5}}}, {{"out", {2, 4, 3}}});
+  expect_everywhere("adaptive_avg_pool x=f32:1x3x5 size=3", {{"x", {1, 3, 8, 1, 5}}},
+                    {{"out", {2, 4, 3}}});
   expect_everywhere("adaptive_max_pool x=f32:1x3x2 size=3 indices=true", {{"x", {1, 3}}},
                     {{"out", {1, 3, 3}}, {"indices", {0, 1, 1}}});
 }
@@ -191,8 +203,9 @@ TEST(Pooling, AdaptiveWindowsOverlapWhenUneven) {
 TEST(Pooling, TakesWindowsFarLargerThanTheInput) {
   expect_everywhere("max_pool x=f32:1x19x3 kernel=2147483647 stride=1 padding=1073741823",
                     {{"x", {1, 3, 2}}}, {{"out", {3}}});
-  expect_everywhere("avg_pool x=f32:1x19x3:nhwc kernel=3 stride=1 dilation=16777216 padding=16777216",
-                    {{"x", {3, 6, 9}}}, {{"out", {1, 2, 3}}}, 1e-6);
+  expect_everywhere(
+      "avg_pool x=f32:1x19x3:nhwc kernel=3 stride=1 dilation=16777216 padding=16777216",
+      {{"x", {3, 6, 9}}}, {{"out", {1, 2, 3}}}, 1e-6);
 }
 
 TEST(AvgPoolBackward, SharesByEachWindowsOwnDivisor) {
@@ -202,7 +215,8 @@ TEST(AvgPoolBackward, SharesByEachWindowsOwnDivisor) {
   out[39] = 0.5;
   for (const Name type : kFloats) {
     for (const Name format : kFormats) {
-      const std::string start = concat("avg_pool_backward kernel=3 stride=2 ceil_mode=true grad=", type);
+      const std::string start =
+          concat("avg_pool_backward kernel=3 stride=2 ceil_mode=true grad=", type);
       expect_everywhere(concat(start, ":1x19x2", format, " size=4"), {{"grad", {1}}},
                         {{"out", {1.0 / 3, 1.0 / 3, 5.0 / 6, 0.5}}}, tolerance_of(type));
       expect_everywhere(concat(start, ":1x19x20", format, " size=40"), {{"grad", {1}}},
