@@ -66,6 +66,13 @@ dnn::Isa max_isa(const char* given) {
   return static_cast<dnn::Isa>(dnn::find_name(name, dnn::kIsaNames, "instruction set"));
 }
 
+std::unique_ptr<dnn::Executor> make_executor(const opsel_executor& host, int threads) {
+  if (host.run != nullptr) return std::make_unique<HostExecutor>(host);
+  return std::make_unique<ThreadPool>(threads);
+}
+
+}  // namespace
+
 std::unique_ptr<dnn::Device> open_device(const opsel_context_options& options) {
   constexpr std::array<std::string_view, 2> kDevices = {"cpu", "cuda"};
   const std::string_view name = options.device == nullptr ? "cpu" : options.device;
@@ -82,13 +89,6 @@ std::unique_ptr<dnn::Device> open_device(const opsel_context_options& options) {
       dnn::cpu::registry(),
       dnn::cpu::host_machine(thread_count(options.threads), max_isa(options.max_isa)));
 }
-
-std::unique_ptr<dnn::Executor> make_executor(const opsel_executor& host, int threads) {
-  if (host.run != nullptr) return std::make_unique<HostExecutor>(host);
-  return std::make_unique<ThreadPool>(threads);
-}
-
-}  // namespace
 
 Context::Context(const opsel_context_options& options) : Context(options, open_device(options)) {}
 

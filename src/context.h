@@ -12,6 +12,8 @@
 
 namespace opsel::runtime {
 
+std::unique_ptr<dnn::Device> open_device(const opsel_context_options& options);
+
 // A device, its threads and its tuning records, from the host's options and the environment.
 class Context {
  public:

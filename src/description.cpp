@@ -69,4 +69,18 @@ dnn::Description read_description(const opsel_description& given, const dnn::Reg
   return description;
 }
 
+std::vector<opsel_operand> operands_of(const dnn::Problem& problem) {
+  std::vector<opsel_operand> operands;
+  operands.reserve(problem.size());
+  for (int i = 0; i < problem.size(); ++i) {
+    const dnn::Layout& layout = problem.operands[i].layout;
+    const std::uint32_t flags = (problem.operands[i].constant ? OPSEL_CONSTANT : 0) |
+                                (problem.is_output(i) ? OPSEL_OUTPUT : 0);
+    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): roles are named by literals.
+    operands.push_back({problem.role_of(i).name.data(), static_cast<opsel_dtype>(layout.dtype),
+                        layout.rank(), layout.shape.begin(), layout.strides.begin(), flags});
+  }
+  return operands;
+}
+
 }  // namespace opsel::runtime

@@ -11,6 +11,7 @@
 #include "dnn/core/accelerator.h"
 #include "src/description.h"
 #include "src/executable.h"
+#include "src/host_device.h"
 
 namespace opsel::runtime {
 namespace {
@@ -113,6 +114,11 @@ struct OneShot::Entry {
   std::vector<int> order;  // The caller's position for each of the problem's operands.
 };
 
+OneShot::OneShot(Context& context)
+    : context_(context),
+      accelerator_(context.device().accelerator()),
+      has_host_allocator_(has_host_allocator(context.device())) {}
+
 std::size_t OneShot::size() const {
   const std::scoped_lock lock(mutex_);
   return entries_.size();
@@ -176,8 +182,11 @@ void OneShot::run(const opsel_description& description, const opsel_argument* ar
   std::ranges::transform(entry->order, scratch->arguments.begin(),
                          [&](int position) { return arguments[position]; });
   const auto needed = static_cast<std::size_t>(entry->executable.workspace());
-  if (accelerator_ != nullptr && needed > 0) {
-    const dnn::Buffer workspace = accelerator_->borrow(entry->executable.workspace(), stream);
+  if (needed > 0 && (accelerator_ != nullptr || has_host_allocator_)) {
+    const std::int64_t bytes = entry->executable.workspace();
+    const dnn::Buffer workspace = has_host_allocator_
+                                      ? context_.device().allocate(bytes, dnn::Device::Use::kData)
+                                      : accelerator_->borrow(bytes, stream);
     return entry->executable.execute(scratch->arguments, workspace.get(), needed, stream);
   }
   if (needed > scratch->workspace_bytes) {

@@ -17,8 +17,7 @@ class OneShot {
   static constexpr std::size_t kMaxPlans = 1024;
 
   // `context` must outlive it.
-  explicit OneShot(Context& context)
-      : context_(context), accelerator_(context.device().accelerator()) {}
+  explicit OneShot(Context& context);
 
   void run(const opsel_description& description, const opsel_argument* arguments,
            const opsel_policy* policy, void* stream);
@@ -34,6 +33,8 @@ class OneShot {
 
   Context& context_;
   const dnn::Accelerator* accelerator_;
+  // Then no thread keeps a workspace, since a thread may outlive the allocator.
+  bool has_host_allocator_;
   mutable std::mutex mutex_;
   Entries entries_;  // The most recently used first.
   std::unordered_map<std::string_view, Entries::iterator> by_key_;

@@ -23,6 +23,8 @@ opsel_add_test(api api/*.cpp)
 target_link_libraries(opsel_api_test PRIVATE opsel)
 opsel_add_test(deployment deployment/*.cpp)
 target_link_libraries(opsel_deployment_test PRIVATE opsel)
+opsel_add_test(host host/*.cpp)
+target_link_libraries(opsel_host_test PRIVATE opsel)
 
 find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
 add_test(NAME structure

@@ -2,6 +2,7 @@
 // calls. Handles are cheap to copy, and copies share one object.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cstddef>
@@ -101,7 +102,7 @@ struct Argument : opsel_argument {
   Argument(const Packed& weights) : opsel_argument{nullptr, weights.get()} {}
 };
 
-// A named operand. Only Context::run looks at its data.
+// A named operand. Only Context::run and Context::pack look at its data.
 class Tensor {
  public:
   Tensor(const char* name, opsel_dtype dtype, List<std::int64_t> shape, Argument data = {})
@@ -306,6 +307,11 @@ class Context : public detail::Handle<opsel_context> {
  public:
   explicit Context(const ContextOptions& options = {})
       : Handle(opsel_context_destroy, opsel_context_create, &options) {}
+  // Adopts the context that a C call returns through its last parameter.
+  template <class Create, class... Arguments>
+  static Context from(Create create, Arguments... arguments) {
+    return {opsel_context_destroy, create, arguments...};
+  }
 
   List<opsel_property> properties() const { return detail::list(opsel_context_properties, get()); }
   Plan plan(const Problem& problem, const Policy& policy = {}) const {
@@ -321,9 +327,32 @@ class Context : public detail::Handle<opsel_context> {
     check(opsel_run(get(), detail::Description(op, tensors, attributes).get(), arguments.data(),
                     &policy, stream));
   }
+  // Packs the data of the tensor that is marked constant, in the format that suits this problem.
+  // `run` then takes the copy in problems of any size.
+  Packed pack(const char* op, List<Tensor> tensors, List<Attribute> attributes = {},
+              const Policy& policy = {}, void* stream = nullptr) const {
+    const auto is_constant = [](const Tensor& t) {
+      return (t.operand().flags & OPSEL_CONSTANT) != 0;
+    };
+    if (std::count_if(tensors.begin(), tensors.end(), is_constant) != 1) {
+      throw Error(OPSEL_INVALID_ARGUMENT,
+                  "exactly one tensor must be marked constant to be packed");
+    }
+    const auto weights = std::find_if(tensors.begin(), tensors.end(), is_constant);
+    const std::string_view name = weights->operand().name;
+    // A repeated role keeps its tensors in the caller's order.
+    const auto earlier = std::count_if(tensors.begin(), weights,
+                                       [&](const Tensor& t) { return name == t.operand().name; });
+    const Problem problem(op, tensors, attributes);
+    return plan(problem, policy)
+        .pack(problem.index(name) + earlier, weights->argument().data, stream);
+  }
   void save_cache(const char* path = nullptr) const {
     check(opsel_context_save_cache(get(), path));
   }
+
+ private:
+  using Handle::Handle;
 };
 
 }  // namespace opsel

@@ -14,14 +14,13 @@ dnn::Device::Properties properties_of(const dnn::Device& device) {
 
 }  // namespace
 
-opsel_context::opsel_context(const opsel_context_options& options)
-    : shared(std::make_shared<runtime::Context>(options)),
-      one_shot(*shared),
-      properties(properties_of(shared->device())) {}
+opsel_context::opsel_context(std::shared_ptr<runtime::Context> context)
+    : shared(std::move(context)), one_shot(*shared), properties(properties_of(shared->device())) {}
 
 opsel_status opsel_context_create(const opsel_context_options* options, opsel_context** context) {
   return runtime::create(context, [&] {
-    return new opsel_context(options == nullptr ? opsel_context_options{} : *options);
+    return new opsel_context(std::make_shared<runtime::Context>(
+        options == nullptr ? opsel_context_options{} : *options));
   });
 }
 

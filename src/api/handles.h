@@ -49,7 +49,7 @@ struct opsel_problem {
 };
 
 struct opsel_context {
-  explicit opsel_context(const opsel_context_options& options);
+  explicit opsel_context(std::shared_ptr<opsel::runtime::Context> context);
 
   std::shared_ptr<opsel::runtime::Context> shared;
   opsel::runtime::OneShot one_shot;

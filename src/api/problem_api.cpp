@@ -46,17 +46,8 @@ const char* text_of(const opsel_problem* problem, std::string opsel_problem::Tex
 
 }  // namespace
 
-opsel_problem::opsel_problem(dnn::Problem made) : problem(std::move(made)) {
-  operands.reserve(problem.size());
-  for (int i = 0; i < problem.size(); ++i) {
-    const dnn::Layout& layout = problem.operands[i].layout;
-    const std::uint32_t flags = (problem.operands[i].constant ? OPSEL_CONSTANT : 0) |
-                                (problem.is_output(i) ? OPSEL_OUTPUT : 0);
-    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): roles are named by literals.
-    operands.push_back({problem.role_of(i).name.data(), static_cast<opsel_dtype>(layout.dtype),
-                        layout.rank(), layout.shape.begin(), layout.strides.begin(), flags});
-  }
-}
+opsel_problem::opsel_problem(dnn::Problem made)
+    : problem(std::move(made)), operands(runtime::operands_of(problem)) {}
 
 const opsel_problem::Texts& opsel_problem::texts() const {
   std::call_once(texts_made_, [&] {
