@@ -52,7 +52,7 @@ function(opsel_install_packages specs_file prefix)
     file(REMOVE_RECURSE "${prefix}")
   endif()
   execute_process(
-    COMMAND "${client}" create --quiet --yes --prefix "${prefix}" --override-channels
+    COMMAND "${client}" create --yes --prefix "${prefix}" --override-channels
             --channel conda-forge ${specs}
     OUTPUT_VARIABLE log ERROR_VARIABLE log RESULT_VARIABLE failed)
   if(failed)
