@@ -16,6 +16,7 @@
 #include <utility>
 #include <vector>
 
+#include "opsel/convert.h"
 #include "opsel/opsel.h"
 
 namespace opsel {
@@ -346,6 +347,10 @@ class Context : public detail::Handle<opsel_context> {
     const Problem problem(op, tensors, attributes);
     return plan(problem, policy)
         .pack(problem.index(name) + earlier, weights->argument().data, stream);
+  }
+  void convert(opsel_dtype from_type, const void* from, opsel_dtype to_type, void* to,
+               std::size_t count, void* stream = nullptr) const {
+    check(opsel_convert(get(), from_type, from, to_type, to, count, stream));
   }
   void save_cache(const char* path = nullptr) const {
     check(opsel_context_save_cache(get(), path));
