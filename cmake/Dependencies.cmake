@@ -10,6 +10,12 @@ if(OPSEL_FETCH_DEPENDENCIES)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${specs}")
   opsel_install_packages("${specs}" "${OPSEL_DEPENDENCY_DIR}")
   list(PREPEND CMAKE_PREFIX_PATH "${OPSEL_DEPENDENCY_DIR}")
+  # Found this way they stay out of the cache, where a project that includes opsel would meet them.
+  file(GLOB packages "${OPSEL_DEPENDENCY_DIR}/lib/cmake/*" "${OPSEL_DEPENDENCY_DIR}/share/cmake/*")
+  foreach(package IN LISTS packages)
+    cmake_path(GET package FILENAME name)
+    set(${name}_DIR "${package}")
+  endforeach()
   # These libraries need the libstdc++ that comes with them, which may be newer than the system's.
   link_directories("${OPSEL_DEPENDENCY_DIR}/lib")
 endif()

@@ -7,6 +7,8 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 # -O3 doubles the build time, and the kernels unroll by hand where it matters.
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+# For a project that includes opsel and names no build type.
+add_compile_options("$<$<CONFIG:>:-O2>")
 
 add_library(opsel_options INTERFACE)
 # Contraction is off so that a kernel's bits follow its source, not the compiler's inlining.
