@@ -33,6 +33,7 @@ set_tests_properties(structure PROPERTIES ENVIRONMENT "OPSEL_LIBRARY=$<TARGET_FI
 
 if(OPSEL_BUILD_CLI)
   add_subdirectory(cli)
+  add_subdirectory(examples)
 endif()
 add_subdirectory(stress)
 if(OPSEL_SANITIZERS MATCHES "fuzzer")
