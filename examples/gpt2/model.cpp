@@ -88,47 +88,55 @@ void Model::forward(std::span<const Token> tokens) {
                      &residual_[row * width], width);
   }
   add_to(residual_, &position_table_[length_ * width]);
+  length_ += rows;
 
   for (Layer& layer : layers_) {
     layer.to_qkv.apply(rows, normalised(layer.attention_norm, residual_), qkv_.at(0));
-    attend(layer, rows);
-    layer.from_heads.apply(rows, narrowed(residual_.size()), wide_.data());
-    add_to(residual_, wide_.data());
+    remember(layer, rows);
+    // Of what the last layer gives, only the last token's part is ever read.
+    const std::int64_t needed = &layer == &layers_.back() ? 1 : rows;
+    const std::span<float> x = std::span(residual_).last(needed * width);
+    attend(layer, qkv_.at((rows - needed) * 3 * width), needed);
+    layer.from_heads.apply(needed, narrowed(x.size()), wide_.data());
+    add_to(x, wide_.data());
 
-    layer.expand.apply(rows, normalised(layer.feed_forward_norm, residual_), inner_.at(0));
-    layer.contract.apply(rows, inner_.at(0), wide_.data());
-    add_to(residual_, wide_.data());
+    layer.expand.apply(needed, normalised(layer.feed_forward_norm, x), inner_.at(0));
+    layer.contract.apply(needed, inner_.at(0), wide_.data());
+    add_to(x, wide_.data());
   }
-  length_ += rows;
 }
 
-// From qkv_ to wide_. Strides split the heads and join them again, with no copies.
-void Model::attend(Layer& layer, std::int64_t rows) {
+// Puts the keys and values of the latest tokens in the cache.
+void Model::remember(Layer& layer, std::int64_t rows) {
+  const std::int64_t width = config_.width;
+  const std::int64_t depth = width / config_.heads;
+  const std::size_t bytes = depth * opsel_dtype_size(dtype_);
+  for (std::int64_t row = 0; row < rows; ++row) {
+    for (std::int64_t head = 0; head < config_.heads; ++head) {
+      const std::int64_t from = row * 3 * width + head * depth;
+      const std::int64_t to = (head * config_.positions + length_ - rows + row) * depth;
+      std::memcpy(layer.keys.at(to), qkv_.at(from + width), bytes);
+      std::memcpy(layer.values.at(to), qkv_.at(from + 2 * width), bytes);
+    }
+  }
+}
+
+// For the latest tokens, into wide_. Strides split the heads and join them again, with no copies.
+void Model::attend(Layer& layer, const void* queries, std::int64_t rows) {
   using opsel::Tensor;
   const std::int64_t width = config_.width;
   const std::int64_t heads = config_.heads;
   const std::int64_t depth = width / heads;
   const std::int64_t head_stride = config_.positions * depth;
-  const std::size_t bytes = depth * opsel_dtype_size(dtype_);
-  for (std::int64_t row = 0; row < rows; ++row) {
-    for (std::int64_t head = 0; head < heads; ++head) {
-      const std::int64_t from = row * 3 * width + head * depth;
-      const std::int64_t to = head * head_stride + (length_ + row) * depth;
-      std::memcpy(layer.keys.at(to), qkv_.at(from + width), bytes);
-      std::memcpy(layer.values.at(to), qkv_.at(from + 2 * width), bytes);
-    }
-  }
-
-  const std::int64_t seen =
-      std::min((length_ + rows + kBlock - 1) / kBlock * kBlock, config_.positions);
+  const std::int64_t seen = std::min((length_ + kBlock - 1) / kBlock * kBlock, config_.positions);
   context_.run(
       "matmul",
-      {Tensor("a", dtype_, {heads, rows, depth}, qkv_.at(0)).strides({depth, 3 * width, 1}),
+      {Tensor("a", dtype_, {heads, rows, depth}, queries).strides({depth, 3 * width, 1}),
        Tensor("b", dtype_, {heads, depth, seen}, layer.keys.at(0)).strides({head_stride, 1, depth}),
        Tensor("out", OPSEL_F32, {heads, rows, seen}, scores_.data())},
       {{"alpha", 1 / std::sqrt(depth)}}, kPolicy);
   for (std::int64_t line = 0; line < heads * rows; ++line) {
-    softmax(std::span(scores_).subspan(line * seen, seen), length_ + line % rows + 1);
+    softmax(std::span(scores_).subspan(line * seen, seen), length_ - rows + line % rows + 1);
   }
   context_.run(
       "matmul",

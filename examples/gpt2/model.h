@@ -43,7 +43,8 @@ class Model {
   Layer load_layer(Checkpoint& checkpoint, const std::string& name) const;
 
   void forward(std::span<const Token> tokens);
-  void attend(Layer& layer, std::int64_t rows);
+  void remember(Layer& layer, std::int64_t rows);
+  void attend(Layer& layer, const void* queries, std::int64_t rows);
   const void* normalised(const LayerNorm& norm, std::span<const float> x);
   const void* narrowed(std::size_t count);
 

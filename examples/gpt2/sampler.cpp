@@ -40,13 +40,18 @@ void Sampler::rank_candidates(std::span<const float> logits, float top) {
   std::ranges::transform(logits, scaled_.begin(),
                          [&](float logit) { return (logit - top) / settings_.temperature; });
   const float log_total = reduce("logsumexp", scaled_);
-  // Tokens under this cannot add up to 1 - top_p, so they need no sorting.
-  const float least_probability = (1 - settings_.top_p) / static_cast<float>(logits.size());
-  const float cutoff = std::min(0.0F, log_total + std::log(least_probability));
+  // Sorting every token would cost as much as the model, so take bands of them until enough are in.
+  constexpr int kBand = 3;
+  constexpr int kUnderflow = 104;
   candidates_.clear();
-  for (std::int32_t token = 0; token < std::ssize(scaled_); ++token) {
-    if (scaled_[token] >= cutoff)
+  float taken = 0;
+  for (int depth = 0; depth < kUnderflow && taken < settings_.top_p; depth += kBand) {
+    const auto upper = static_cast<float>(-depth);
+    for (std::int32_t token = 0; token < std::ssize(scaled_); ++token) {
+      if (scaled_[token] <= upper - kBand || scaled_[token] > upper) continue;
       candidates_.push_back({std::exp(scaled_[token] - log_total), token});
+      taken += candidates_.back().probability;
+    }
   }
   std::ranges::sort(candidates_, std::greater(), &Candidate::probability);
 }

@@ -15,6 +15,7 @@ SCRATCH = ROOT / "build/routes"
 REPOSITORY = SCRATCH / "repository"
 HOST_LIBRARIES = ROOT / ".deps/host-libraries"
 TOOLS = ROOT / ".deps/build-tools/bin"
+NO_CUDA = "-DOPSEL_WITH_CUDA=OFF"
 PROBLEMS = [
     "matmul a=f32:96x128 b=f32:128x160:const",
     "matmul a=bf16:2x64 b=bf16:64x48:t",
@@ -31,7 +32,8 @@ ENVIRONMENT = {
     "CXX": os.environ.get("CXX", "c++"),
     "PATH": f"{os.environ['PATH']}:{TOOLS}",
     "TMPDIR": str(SCRATCH),
-    "OPSEL_WITH_CUDA": "OFF",
+    "OPSEL_CMAKE_ARGS": NO_CUDA,
+    "CMAKE_ARGS": NO_CUDA,
 }
 
 
@@ -158,7 +160,16 @@ class Packages(Route):
         # Their tests look for them beside the command line.
         programs = SCRATCH / "programs"
         output = f"-DCMAKE_RUNTIME_OUTPUT_DIRECTORY={programs}"
-        run("cmake", "-S", ROOT / "examples", "-B", "examples", paths, output, CMAKE_BUILD_TYPE="Release")
+        run(
+            "cmake",
+            "-S",
+            ROOT / "examples",
+            "-B",
+            "examples",
+            paths,
+            output,
+            CMAKE_BUILD_TYPE="Release",
+        )
         run("cmake", "--build", "examples")
         (programs / "opsel").symlink_to(self.prefix / "bin/opsel")
         run(
@@ -174,7 +185,7 @@ class Packages(Route):
 
 class FromGit(Route):
     def test_fetch_content(self) -> None:
-        configure = ["cmake", "-S", HERE / "fetch", f"-DOPSEL_URL={REPOSITORY.as_uri()}"]
+        configure = ["cmake", "-S", HERE / "fetch", f"-DOPSEL_URL={REPOSITORY.as_uri()}", NO_CUDA]
         run(*configure, "-B", "fetch")
         # Built again from within what was fetched, where ccache knows the paths.
         source = SCRATCH / "fetch/_deps/opsel-src"
