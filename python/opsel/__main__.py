@@ -1,0 +1,13 @@
+"""Starts the command line that the package carries."""
+
+import os
+import sys
+from pathlib import Path
+
+
+def main() -> None:
+    os.execv(Path(__file__).parent / "bin" / "opsel", ["opsel", *sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    main()
