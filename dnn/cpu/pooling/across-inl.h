@@ -53,7 +53,13 @@ struct Walk : Worker<R, Part> {
   }
 
   HWY_INLINE V pool_down(const Element* from) const {
-    const Tap tap = {.weight = this->sweep.weight};
+    const Sweep& sweep = this->sweep;
+    // Only the rows that no window above has read.
+#pragma GCC unroll 2
+    for (int i = kSide - kStride; i < kSide; ++i) {
+      hwy::Prefetch(from + sweep.ahead + rows[i]);
+    }
+    const Tap tap = {.weight = sweep.weight};
     V column = this->read(from, this->reducer.place(0), tap);
 #pragma GCC unroll 3
     for (int i = 1; i < kSide; ++i)

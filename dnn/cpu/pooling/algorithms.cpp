@@ -13,7 +13,7 @@ const Algorithm& onednn_pooling();
 std::vector<const Algorithm*> pooling_algorithms() {
   return {
       &whole_planes(),   &separable(),   &channels(),   &strips(),
-      &transposed(),     &rows(),        &dense_copy(), &portable(),
+      &rows(),           &transposed(),  &dense_copy(), &portable(),
 #if OPSEL_WITH_ONEDNN
       &onednn_pooling(),
 #endif

@@ -35,6 +35,10 @@ class ChannelsPass final : public Pass {
                                                  (pooling.channels * pooling.window.width.stride *
                                                   size_of(pooling.dtype)))) {
     const Window& window = pooling.window;
+    // Hardware prefetching is as good while whole cache lines come from a cache.
+    prefetches_ = tuning.isa < Isa::kAvx512 ||
+                  pooling.planes() * (window.inputs() + window.outputs()) * size_of(pooling.dtype) >
+                      kCachedBytes;
     const auto side = pooling.is_backward ? &Axis::input : &Axis::output;
     const std::int64_t results = pooling.is_backward ? window.inputs() : window.outputs();
     const std::int64_t bytes_each =
@@ -68,6 +72,7 @@ class ChannelsPass final : public Pass {
   // Each vector of channels walks over a few pixels, which stay in the nearest cache for the next.
   static constexpr std::int64_t kShortestWalk = 4;
   static constexpr std::int64_t kWalksPerTile = 128;
+  static constexpr std::int64_t kCachedBytes = 4 << 20;
 
   struct Cursor {
     Sweep sweep;
@@ -114,6 +119,7 @@ class ChannelsPass final : public Pass {
     sweep.lines = along;
     sweep.dilation = source_.width;
     sweep.chunk = walk_length_;
+    sweep.ahead = prefetches_ ? walk_length_ * along.step.from : 0;
     for (std::int64_t i = 0; i < batch.count; ++i, sweep.start = sweep.start + batch.step) {
       kernels_.walk.run(sweep);
     }
@@ -126,6 +132,7 @@ class ChannelsPass final : public Pass {
   Kernels kernels_;
   bool walks_;
   std::int64_t walk_length_;
+  bool prefetches_;
 };
 
 class Channels final : public PassAlgorithm {

@@ -7,6 +7,8 @@
 #define OPSEL_DNN_CPU_POOLING_LOOKUP_INL_H_
 #endif
 
+#include <hwy/cache_control.h>
+
 #include <algorithm>
 #include <array>
 
@@ -24,6 +26,7 @@ struct Lookup : Worker<R, Part> {
   using VI = hn::Vec<DI>;
   using Element = typename R::Element;
   static constexpr std::int64_t kStep = kLanes<D>;
+  static constexpr std::int64_t kLinesAhead = 16;
   // This many taps of each axis are kept in registers.
   static constexpr int kHeld = kSide == 0 ? 5 : kSide;
 
@@ -111,8 +114,15 @@ struct Lookup : Worker<R, Part> {
                          hn::Set(D(), static_cast<hn::TFromD<D>>(sweep.divisor)));
     }
     HWY_ASSUME(strip.results > 0 && strip.results <= kStep);
+    const std::int64_t ahead =
+        std::min<std::int64_t>(sweep.chunk, kLinesAhead) * sweep.lines.step.from;
     at = at + Offsets{strip.from, strip.to, strip.from};
     do {
+      // Two rows cover all that a stride of up to 2 reads.
+#pragma GCC unroll 4
+      for (int i = 0; i < 2 * kVectors; ++i) {
+        hwy::Prefetch(this->source(at.from + ahead + i / 2 * kStep + rows[i % 2].offset));
+      }
       V windows = pool_along<kVectors>(pool_down<kVectors>(this->source(at.from), strip.gap), held,
                                        strip.lanes);
       if constexpr (R::kAverages) windows = hn::Div(windows, divisors);

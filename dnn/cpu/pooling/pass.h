@@ -87,6 +87,8 @@ const PassAlgorithm& transposed();
 const PassAlgorithm& portable();
 const PassAlgorithm& scatter();
 
+const PassAlgorithm& cheapest_for_channels_first(const Pooling& pooling, Isa isa);
+
 // Whether this stride is 1 in every operand, and any indices lie as the pooled values do.
 bool is_contiguous_along(const Pooling& pooling, std::int64_t PoolStrides::* stride);
 // Whether each plane's elements are `tensor.width` apart, in row-major order.

@@ -71,7 +71,7 @@ class RowsPass final : public StagedPass {
 
 class Rows final : public PassAlgorithm {
  public:
-  Rows() : PassAlgorithm("rows", 1, {32, 96}) {}
+  Rows() : PassAlgorithm("rows", 1, {24, 12, 64}) {}
 
   Availability accepts(const Pooling& pooling, Isa isa) const override {
     const Axis& width = pooling.window.width;
@@ -81,6 +81,10 @@ class Rows final : public PassAlgorithm {
     if (width.is_uneven) return "the windows along a row differ in length";
     if (width.stride > 64) return "the stride along a row is more than 64";
     return StagedPass::accepts(pooling, isa, columns_per_tile(width));
+  }
+
+  bool prefers(const Pooling& pooling, Isa isa) const override {
+    return &cheapest_for_channels_first(pooling, isa) == this;
   }
 
   PassPtr make(const Pooling& pooling, const Tuning& tuning) const override {

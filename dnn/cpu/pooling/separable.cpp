@@ -106,7 +106,7 @@ class SeparablePass final : public StagedPass {
 
 class Separable final : public PassAlgorithm {
  public:
-  Separable() : PassAlgorithm("separable", 1, {24, 96}) {}
+  Separable() : PassAlgorithm("separable", 1, {48, 24, 96}) {}
 
   Availability accepts(const Pooling& pooling, Isa isa) const override {
     if (!is_contiguous_along(pooling, &PoolStrides::channel)) {
@@ -120,7 +120,8 @@ class Separable final : public PassAlgorithm {
     // Long windows are read in order here, and by `channels` in columns of short pieces.
     constexpr std::int64_t kManyTaps = 128;
     if (most_taps(pooling.window) >= kManyTaps) return true;
-    return slides(width) && (!walks(width) || pooling.has_indices());
+    const bool is_walked = walks(width) && pooling.window.height.kernel == width.kernel;
+    return slides(width) && (!is_walked || pooling.has_indices());
   }
 
   PassPtr make(const Pooling& pooling, const Tuning& tuning) const override {

@@ -156,10 +156,8 @@ class Strips final : public PassAlgorithm {
     return kAvailable;
   }
 
-  // It shares no work between rows, and narrow vectors look up lanes slowly.
-  bool prefers(const Pooling& pooling, Isa /*isa*/) const override {
-    const auto& [depth, height, width] = pooling.window;
-    return (height.kernel <= 3 || !slides(height)) && !(pooling.has_indices() && slides(height));
+  bool prefers(const Pooling& pooling, Isa isa) const override {
+    return &cheapest_for_channels_first(pooling, isa) == this;
   }
 
   PassPtr make(const Pooling& pooling, const Tuning& tuning) const override {

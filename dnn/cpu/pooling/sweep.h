@@ -77,6 +77,7 @@ struct Sweep {
   Loop lines = {};
   Loop lanes = {1, {.from = 1, .to = 1}};
   std::int64_t chunk = 0;
+  std::int64_t ahead = 0;  // How far walks prefetch.
 
   // The window, as a list for the folds and as a length for the other kernels.
   std::span<const Tap> taps = {};

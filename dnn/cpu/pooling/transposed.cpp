@@ -9,7 +9,7 @@
 namespace opsel::dnn::cpu::pooling {
 namespace {
 
-// One vector's worth, and no fewer than the transposing copy takes at once.
+// One vector's worth.
 std::int64_t planes_per_tile(const Pooling& pooling, Isa isa) {
   return kernels_for(pooling, isa, 1).fold.lanes;
 }
@@ -28,8 +28,8 @@ Pooling with_channels_last(Pooling pooling, std::int64_t channels) {
 }
 
 const PassAlgorithm& algorithm_for(const Pooling& block, Isa isa) {
-  const bool separates = !block.is_backward && separable().accepts(block, isa).empty() &&
-                         separable().prefers(block, isa);
+  const bool separates =
+      !block.is_backward && slides(block.window.width) && separable().accepts(block, isa).empty();
   return separates ? separable() : channels();
 }
 
@@ -115,7 +115,7 @@ class Transposed final : public PassAlgorithm {
   }
 
   bool prefers(const Pooling& pooling, Isa isa) const override {
-    return kGroup * pooling.planes() >= planes_per_tile(pooling, isa);
+    return &cheapest_for_channels_first(pooling, isa) == this;
   }
 
   PassPtr make(const Pooling& pooling, const Tuning& tuning) const override {
