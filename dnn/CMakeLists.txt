@@ -10,9 +10,10 @@ target_link_libraries(opsel_dnn PUBLIC opsel_options hwy::hwy
                       PRIVATE $<$<BOOL:${OPSEL_WITH_ONEDNN}>:DNNL::dnnl>)
 target_compile_definitions(opsel_dnn PUBLIC OPSEL_WITH_ONEDNN=$<BOOL:${OPSEL_WITH_ONEDNN}>)
 
-# GCC's vectoriser parks these kernels' scalars in the vector registers that their sums need.
-set_source_files_properties(cpu/matmul/tile.cpp cpu/matmul/dot_kernel.cpp
-                            PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
+# These two passes of GCC fill the vector registers that the kernels' sums need, with scalars and
+# with copies.
+set_source_files_properties(cpu/matmul/tile.cpp cpu/matmul/dot_kernel.cpp PROPERTIES
+  COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fno-tree-vectorize;-fno-tree-pre>")
 
 # One Highway target for each dnn::Isa. The baseline is what the compiler's flags already allow.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

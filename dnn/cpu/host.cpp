@@ -71,18 +71,24 @@ std::string read_cpu_model() {
                 values[4], ")");
 }
 
-}  // namespace
-
 // What Highway's targets are compiled for. AVX3_ZEN4 also runs on Intel's bf16 processors, though
 // Highway's own detection keeps it to AMD's.
-Isa best_isa() {
-#if defined(__x86_64__)
+Isa detect_isa() {
+#ifdef __x86_64__
   const std::int64_t targets = hwy::SupportedTargets();
   if ((targets & (HWY_AVX3_ZEN4 | HWY_AVX3_SPR)) != 0) return Isa::kAvx512Bf16;
   if ((targets & HWY_AVX3) != 0) return Isa::kAvx512;
   if ((targets & HWY_AVX2) != 0) return Isa::kAvx2;
 #endif
   return Isa::kBaseline;
+}
+
+}  // namespace
+
+// Asking the processor traps in a virtual machine, so it is done once.
+Isa best_isa() {
+  static const Isa isa = detect_isa();
+  return isa;
 }
 
 const std::string& cpu_model() {

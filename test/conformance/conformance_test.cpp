@@ -9,6 +9,7 @@
 
 #include "dnn/core/algorithm.h"
 #include "dnn/cpu/cpu_device.h"
+#include "src/chooser.h"
 #include "test/conformance/generators.h"
 #include "test/conformance/harness.h"
 #include "test/conformance/random_layouts.h"
@@ -38,6 +39,15 @@ void expect_stable_text(const dnn::Problem& problem) {
   EXPECT_EQ(parse(key).canonical().text(), key) << "from " << problem.text();
 }
 
+// No size, stride, type or policy may leave the heuristic with only the reference.
+void expect_fast_picks(const dnn::Problem& problem) {
+  if (problem.is_empty() || problem.op->operations(problem) < 100) return;
+  for (const dnn::Traits required : {dnn::Traits{0}, dnn::kReproducible}) {
+    const runtime::Planned pick = runtime::choose_untuned(*contexts().front(), problem.canonical(), {.required = required});
+    EXPECT_EQ(pick.traits & OPSEL_NAIVE, 0) << problem.text() << " with traits " << required;
+  }
+}
+
 class Conformance : public testing::TestWithParam<std::string> {};
 
 TEST_P(Conformance, EveryAlgorithmMatchesTheReference) {
@@ -56,6 +66,7 @@ TEST_P(Conformance, EveryAlgorithmMatchesTheReference) {
     const dnn::Problem problem =
         with_random_layouts(parse(generate(GetParam(), random)), random, scenario.in_place);
     expect_stable_text(problem);
+    expect_fast_picks(problem);
     ran.merge(check_everywhere(problem, scenario));
   }
   if (HasFailure()) return;

@@ -93,6 +93,8 @@ void Product::set(Part part, int operand, const Layout& layout) {
   }
   const bool is_read = part == kOut || (part == kBias ? beta : alpha) != 0;
   parts[part] = {is_read ? operand : -1, layout.dtype, layout.strides[-2], layout.strides[-1]};
+  // A single column is as contiguous as a row can be, whatever its stride says.
+  if (layout.shape[-1] == 1 && (part <= kB || part == kOut)) parts[part].column_stride = 1;
 }
 
 DType product_type(const Description& problem, DType a, DType b, bool is_scaled) {
