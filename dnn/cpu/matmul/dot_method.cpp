@@ -76,8 +76,10 @@ class DotMethod final : public Method {
   // Each sum costs a reduction across a vector, which must be cheaper than transposing b.
   bool is_preferred(const Work& work) const override {
     const std::int64_t depth = work.product.depth;
+    // A half type is widened again for each few rows.
+    const std::int64_t most = work.product[kB].dtype == DType::kF32 ? 24 : 16;
     return !work.has_constant_weights && depth >= 32 &&
-           shorter_side(work) <= std::min<std::int64_t>(depth / 16, 16);
+           shorter_side(work) <= std::min(depth / 16, most);
   }
 
   std::unique_ptr<const Multiplier> make(const Work& work, const Config& /*config*/,

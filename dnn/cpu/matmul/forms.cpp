@@ -11,10 +11,9 @@ Forms Forms::of(DType a, DType b, Isa isa) {
     case DType::kF16:
       return {kF32ByF16, kF32, kF32ByF16};
     case DType::kBF16:
-      if (a == DType::kBF16 && isa >= Isa::kAvx512Bf16) {
-        return {kBF16ByBF16Pairs, kBF16ByBF16Pairs, kBF16ByBF16};
-      }
-      return {kF32ByBF16Pairs, kF32, kF32ByBF16};
+      if (isa < Isa::kAvx512Bf16) return {kF32ByBF16, kF32, kF32ByBF16};
+      if (a == DType::kF32) return {kF32ByBF16Pairs, kF32, kF32ByBF16};
+      return {kBF16ByBF16Pairs, kBF16ByBF16Pairs, kBF16ByBF16};
     case DType::kI8: {
       const TileForm quads = a == DType::kI8 ? kI8ByI8Quads : kU8ByI8Quads;
       return {quads, quads, std::nullopt};

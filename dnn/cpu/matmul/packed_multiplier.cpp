@@ -90,46 +90,51 @@ PackedMultiplier::PackedMultiplier(const Work& work, const Blocking& blocking,
     copy_a_ = copy_kernel(machine.isa, a_.dtype, tiles_->a_type);
   }
 
-  const std::int64_t a_size = size_of(tiles_->a_type);
-  const std::int64_t sum_size = size_of(epilogue_.sum);
-  const std::int64_t rows = std::min(product.rows, blocking.rows);
-  const std::int64_t depth = std::min(product.depth, blocking.depth);
-  copied_depth_ = product.depth <= kMaxCopiedDepth ? product.depth : depth;
-  const std::int64_t kept_rows = sweeps_ ? std::min(rows, blocking.repack) : rows;
-  wide_columns_ =
-      std::clamp(kSweepSumBytes / (std::max<std::int64_t>(kept_rows, 1) * sum_size * panel),
-                 std::int64_t{4}, std::int64_t{64}) *
-      panel;
-  wide_columns_ = std::min(wide_columns_, round_up(product.columns, panel));
-  const bool goes_wide = sweeps_ || (copy_a_ != nullptr && copied_depth_ < product.depth);
-
-  const std::int64_t a_bytes = copy_a_ == nullptr ? 0 : rows * copied_depth_ * a_size;
-  const std::int64_t b_bytes =
-      packer_ ? packer_->bytes(depth, std::min(panel, product.columns)) : 0;
-  const std::int64_t sums_bytes =
-      rows * sum_size *
-      (goes_wide ? wide_columns_ : std::min(panel, round_up(product.columns, tiles_->lanes)));
-  if (product.rows == rows && product.depth == depth && !goes_wide) {
-    const std::int64_t touched =
-        sums_bytes + depth * (rows * a_size + round_up(product.columns, tiles_->lanes) * sum_size);
-    most_products = std::clamp<std::int64_t>(
-        kSmallProductBytes / std::max<std::int64_t>(touched, 1), 1, work.count);
-  }
-  b_offset_ = round_up(most_products * a_bytes, kLine);
-  sums_offset_ = b_offset_ + round_up(most_products * b_bytes, kLine) + kLine;
-  added_offset_ = sums_offset_ + round_up(most_products * sums_bytes, kLine);
-  scratch_bytes = added_offset_ + panel * sum_size;
+  lay_out_scratch(work);
   // Prefetching costs more than it gains on operands that stay in the caches.
   prefetched_block_bytes_ =
       work.bytes > static_cast<double>(8 * machine.l2_bytes) ? machine.l2_bytes / 8 : -1;
 
-  const double terms_per_cycle =
-      2.0 * static_cast<double>(tiles_->lanes) *
-      (tiles_->a_type == DType::kF32 ? 1 : static_cast<double>(tiles_->group));
-  cost.per_term = 1 / (3.5 * terms_per_cycle);
-  cost.per_a = 0.01 * static_cast<double>(a_size);
+  // Two multipliers at 3.5 GHz, and the bandwidth of a shared cache.
+  const std::int64_t terms_per_lane = tiles_->a_type == DType::kF32 ? 1 : tiles_->group;
+  cost.per_term = 1 / (7.0 * static_cast<double>(tiles_->lanes * terms_per_lane));
+  cost.per_a = 0.01 * static_cast<double>(size_of(tiles_->a_type));
   cost.per_b =
       (weights_ || in_place_ != nullptr ? 0.012 : 0.025) * static_cast<double>(size_of(b_.dtype));
+}
+
+// A copy of some rows of a, a panel of b, sums that are not yet final, and a row of the bias.
+void PackedMultiplier::lay_out_scratch(const Work& work) {
+  const Product& product = work.product;
+  const std::int64_t a_size = size_of(tiles_->a_type);
+  const std::int64_t sum_size = size_of(epilogue_.sum);
+  const std::int64_t rows = std::clamp<std::int64_t>(product.rows, 1, blocking_.rows);
+  const std::int64_t depth = std::min(product.depth, blocking_.depth);
+  const std::int64_t columns = round_up(product.columns, tiles_->lanes);
+  const std::int64_t flat_columns = tiles_->flat_panels[0] * column_step;
+  copied_depth_ = product.depth <= kMaxCopiedDepth ? product.depth : depth;
+  const std::int64_t swept_rows = sweeps_ ? std::min(rows, blocking_.repack) : rows;
+  wide_columns_ =
+      flat_columns *
+      std::clamp<std::int64_t>(kSweepSumBytes / (swept_rows * sum_size * flat_columns), 2, 32);
+  const bool copies_a_in_parts = copy_a_ != nullptr && copied_depth_ < product.depth;
+
+  const std::int64_t a_bytes = copy_a_ == nullptr ? 0 : rows * copied_depth_ * a_size;
+  const std::int64_t b_bytes = packer_ ? packer_->bytes(depth, std::min(column_step, columns)) : 0;
+  const auto sums = [&](std::int64_t height, std::int64_t width) {
+    return std::min(rows, height) * std::min(columns, width) * sum_size;
+  };
+  const std::int64_t sums_bytes =
+      std::max({sums(rows, copies_a_in_parts ? wide_columns_ : column_step),
+                sums(kFlatTileRows, flat_columns), sums(sweeps_ ? swept_rows : 0, wide_columns_)});
+  if (product.rows == rows && product.depth == depth && !sweeps_) {
+    const std::int64_t touched = sums_bytes + depth * (rows * a_size + columns * sum_size) + 1;
+    most_products = std::clamp<std::int64_t>(kSmallProductBytes / touched, 1, work.count);
+  }
+  b_offset_ = round_up(most_products * a_bytes, kLine);
+  sums_offset_ = b_offset_ + round_up(most_products * b_bytes, kLine) + kLine;
+  added_offset_ = sums_offset_ + round_up(most_products * sums_bytes, kLine);
+  scratch_bytes = added_offset_ + flat_columns * sum_size;
 }
 
 inline void PackedMultiplier::load_a(Pass& pass, std::int64_t k, std::int64_t depth) const {
@@ -183,12 +188,14 @@ inline const TileKernels& PackedMultiplier::load_b(Pass& pass, std::int64_t colu
   const Block& block = pass.block;
   if (weights_) {
     const PanelPacker& panels = weights_->panels();
-    const std::int64_t step = panels.step_bytes(columns);
+    const std::int64_t step = panels.step_bytes(std::min(columns, column_step));
+    pass.tile.b_panel = weights_->offset(column_step);
     pass.tile.b = {block.origin[kB] + weights_->offset(column) + panels.steps(k) * step, step,
                    block.next[kB]};
     return *tiles_;
   }
   const std::byte* from = b_.at(block.origin[kB], k, column);
+  pass.tile.b_panel = column_step * b_.column_stride;
   if (pass.is_in_place && (in_place_->masks || (columns & (in_place_->lanes - 1)) == 0)) {
     pass.tile.b = {from, b_.row_stride * in_place_->group, block.next[kB]};
     return *in_place_;
@@ -262,12 +269,12 @@ inline bool PackedMultiplier::route_sums(Pass& pass, const TileKernels& tiles, s
   return false;
 }
 
-// `panels` is more than 1 only for whole panels in place whose sums are not yet final.
-inline void PackedMultiplier::multiply_panels(Pass& pass, std::int64_t column, std::int64_t panels,
-                                              std::int64_t k) const {
+// `columns` is one tile's width. `across` such tiles lie side by side, and it is more than 1 only
+// in place, for sums that are not yet final.
+inline void PackedMultiplier::multiply_panels(Pass& pass, std::int64_t column, std::int64_t columns,
+                                              std::int64_t across, std::int64_t k) const {
   const Block& block = pass.block;
   Tile& tile = pass.tile;
-  const std::int64_t columns = std::min(column_step, block.column + block.columns - column);
   const TileKernels& tiles = load_b(pass, column, columns, k);
   const std::int64_t whole = (columns - 1) >> std::countr_zero<std::uint64_t>(tiles.lanes);
   tile.last_lanes = columns - whole * tiles.lanes;
@@ -276,11 +283,11 @@ inline void PackedMultiplier::multiply_panels(Pass& pass, std::int64_t column, s
   const bool needs_epilogue = route_sums(pass, tiles, column, columns, k);
 
   // A kernel's run goes across the products, else across the panels, else down the rows.
-  const bool runs_down = block.count == 1 && panels == 1;
-  if (panels > 1) {
+  const bool runs_down = block.count == 1 && across == 1;
+  if (across > 1) {
     tile.a.next = 0;
-    tile.b.next = column_step * b_.column_stride;
-    tile.from.next = tile.to.next = column_step * size_of(epilogue_.sum);
+    tile.b.next = columns * b_.column_stride;
+    tile.from.next = tile.to.next = columns * size_of(epilogue_.sum);
   }
   const std::byte* const a = tile.a.data;
   for (std::int64_t done = 0, row = pass.row; done < stack.tiles;) {
@@ -295,8 +302,8 @@ inline void PackedMultiplier::multiply_panels(Pass& pass, std::int64_t column, s
       tile.from.next = height * tile.from.stride;
       tile.to.next = height * tile.to.stride;
     }
-    tile.count = block.count * panels * down;
-    tiles.kernels[whole][height - 1](tile);
+    tile.count = block.count * across * down;
+    (columns > column_step ? tiles.flat[height - 1] : tiles.kernels[whole][height - 1])(tile);
     const std::int64_t rows = down * height;
     if (needs_epilogue) {
       epilogue_.apply(block,
@@ -316,8 +323,12 @@ inline void PackedMultiplier::multiply_rows(Pass& pass) const {
   const Block& block = pass.block;
   const bool sweeps = pass.is_in_place && sweeps_;
   const bool loads_a_once = copy_a_ == nullptr || block.depth <= copied_depth_;
+  const bool is_flat =
+      pass.rows <= kFlatTileRows && column_step == tiles_->panel && (weights_ || pass.is_in_place);
+  const std::int64_t widest =
+      is_flat ? tiles_->flat_panels[pass.rows - 1] * column_step : column_step;
   // Otherwise each panel is finished before the next, so that packed weights stream in order.
-  const std::int64_t width = sweeps || !loads_a_once ? wide_columns_ : column_step;
+  const std::int64_t width = sweeps || !loads_a_once ? wide_columns_ : widest;
   const std::int64_t depth =
       even_share(block.depth, sweeps ? std::min(kSweepDepth, blocking_.depth) : blocking_.depth, 4);
   const std::int64_t end = block.column + block.columns;
@@ -340,10 +351,11 @@ inline void PackedMultiplier::multiply_rows(Pass& pass) const {
       }
       const bool joins_panels = sweeps && k + depth < block.depth;
       for (std::int64_t column = pass.first_column; column < last;) {
-        const std::int64_t panels =
-            joins_panels ? std::max<std::int64_t>((last - column) / column_step, 1) : 1;
-        multiply_panels(pass, column, panels, k);
-        column += panels * column_step;
+        const std::int64_t rest = last - column;
+        const std::int64_t columns = rest >= widest ? widest : std::min(rest, column_step);
+        const std::int64_t across = joins_panels ? rest / columns : 1;
+        multiply_panels(pass, column, columns, across, k);
+        column += across * columns;
       }
     }
   }

@@ -29,6 +29,7 @@ class PackedMultiplier final : public Multiplier {
  private:
   struct Pass;
 
+  void lay_out_scratch(const Work& work);
   void load_a(Pass& pass, std::int64_t k, std::int64_t depth) const;
   void repack(Pass& pass, const std::byte* from, std::int64_t columns) const;
   const TileKernels& load_b(Pass& pass, std::int64_t column, std::int64_t columns,
@@ -37,7 +38,8 @@ class PackedMultiplier final : public Multiplier {
   void aim_at_next_panel(Pass& pass, std::int64_t tiles) const;
   bool route_sums(Pass& pass, const TileKernels& tiles, std::int64_t column, std::int64_t columns,
                   std::int64_t k) const;
-  void multiply_panels(Pass& pass, std::int64_t column, std::int64_t panels, std::int64_t k) const;
+  void multiply_panels(Pass& pass, std::int64_t column, std::int64_t columns, std::int64_t across,
+                       std::int64_t k) const;
   void multiply_rows(Pass& pass) const;
 
   Strided a_;

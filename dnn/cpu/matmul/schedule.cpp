@@ -10,11 +10,12 @@
 namespace opsel::dnn::cpu {
 namespace {
 
-// Several tasks for each thread even out cores of unequal speed, but cost locality.
+// Several tasks for each thread even out cores of unequal speed. But they cost locality, and a
+// short job may find its operands where the same thread left them.
 constexpr std::int64_t kManyTasks = 4;
-constexpr double kLongOperations = 3e8;
+constexpr double kLongNanoseconds = 500e3;
 // Below this, one thread may beat several.
-constexpr double kShortOperations = 2e6;
+constexpr double kShortNanoseconds = 10e3;
 
 }  // namespace
 
@@ -22,11 +23,11 @@ std::vector<Config> ScheduledAlgorithm::configs(const Problem& problem,
                                                 const Machine& machine) const {
   std::vector<Config> configs = method_.configs(work(problem), machine);
   const Config first = configs.front();
-  const double operations = problem.op->operations(problem);
-  const bool is_long = machine.threads > 1 && operations / machine.threads > kLongOperations;
+  const double nanoseconds = problem.op->operations(problem) / 250 + problem.bytes() / 100;
+  const bool is_long = machine.threads > 1 && nanoseconds / machine.threads > kLongNanoseconds;
   for (Config& config : configs) config.add("tasks", is_long ? kManyTasks : 1);
   if (machine.threads == 1) return configs;
-  const std::int64_t other = operations < kShortOperations ? 0 : is_long ? 1 : kManyTasks;
+  const std::int64_t other = nanoseconds < kShortNanoseconds ? 0 : is_long ? 1 : kManyTasks;
   configs.emplace_back(first).add("tasks", other);
   return configs;
 }

@@ -38,31 +38,44 @@ class TileOf {
   using Sums = std::array<hn::Vec<D>, kRows * kVectors>;
   static constexpr std::int64_t kVectorBytes = kLanes<D> * sizeof(typename Form::B);
 
+  static constexpr bool is_masked(int i) { return kMasks && i % kVectors == kVectors - 1; }
+
+  // Row `i` of a, or vector `i` of b.
+  template <bool kOfA>
+  static HWY_INLINE auto load(const Tile& tile, const std::byte* a, const std::byte* b, int i,
+                              int part, std::int64_t available) {
+    if (kOfA) return Form::a(a + i * tile.a.stride, part, available);
+    const std::byte* from =
+        b + i / Form::kPanelVectors * tile.b_panel + i % Form::kPanelVectors * kVectorBytes;
+    const std::int64_t lanes = tile.last_lanes * Form::kLanesPerColumn;
+    return is_masked(i) ? Form::b(Columns<true>{from, tile.b.stride, lanes}, part, available)
+                        : Form::b(Columns<false>{from, tile.b.stride, 0}, part, available);
+  }
+
   static HWY_INLINE void step(const Tile& tile, const std::byte* a, const std::byte* b,
                               std::int64_t available, Sums& sums) {
 #pragma GCC unroll 2
     for (int part = 0; part < Form::kParts; ++part) {
       if (Form::kGroup > 1 && part >= available) break;
-      std::array<decltype(Form::a(a, 0, 0)), kVectors> of_b;
+      // The shorter side is held in registers while the longer one passes.
+      constexpr bool kHoldsA = kRows < kVectors;
+      constexpr int kHeld = kHoldsA ? kRows : kVectors;
+      constexpr int kPassing = kHoldsA ? kVectors : kRows;
+      std::array<decltype(Form::a(a, 0, 0)), kHeld> held;
 #pragma GCC unroll 4
-      for (int v = 0; v + 1 < kVectors; ++v) {
-        of_b[v] = Form::b(Columns<false>{b + v * kVectorBytes, tile.b.stride, 0}, part, available);
-      }
-      of_b.back() = Form::b(Columns<kMasks>{b + (kVectors - 1) * kVectorBytes, tile.b.stride,
-                                            tile.last_lanes * Form::kLanesPerColumn},
-                            part, available);
+      for (int i = 0; i < kHeld; ++i) held[i] = load<kHoldsA>(tile, a, b, i, part, available);
 #pragma GCC unroll 12
-      for (int row = 0; row < kRows; ++row) {
-        const auto of_a = Form::a(a + row * tile.a.stride, part, available);
+      for (int j = 0; j < kPassing; ++j) {
+        const auto passing = load<!kHoldsA>(tile, a, b, j, part, available);
 #pragma GCC unroll 4
-        for (int v = 0; v < kVectors; ++v) {
-          sums[row * kVectors + v] = Form::multiply_add(of_a, of_b[v], sums[row * kVectors + v]);
+        for (int i = 0; i < kHeld; ++i) {
+          auto& sum = sums[kHoldsA ? i * kVectors + j : j * kVectors + i];
+          sum = kHoldsA ? Form::multiply_add(held[i], passing, sum)
+                        : Form::multiply_add(passing, held[i], sum);
         }
       }
     }
   }
-
-  static constexpr bool is_masked(int i) { return kMasks && i % kVectors == kVectors - 1; }
 
   static HWY_INLINE void start(const Tile& tile, std::int64_t index, Sums& sums) {
 #pragma GCC unroll 24
@@ -98,7 +111,7 @@ class TileOf {
 #pragma GCC unroll 12
       for (int row = 0; row < kRows; ++row) {
         const auto excess = Form::excess(a + row * tile.a.stride, tile.depth);
-#pragma GCC unroll 4
+#pragma GCC unroll 8
         for (int v = 0; v < kVectors; ++v) {
           sums[row * kVectors + v] = hn::Sub(sums[row * kVectors + v], excess);
         }
@@ -156,6 +169,14 @@ constexpr TileKernels make_table(DType a, DType b,
   ((table.kernels[0][kTileRows + kIndex % kTileRows] =
         TileOf<Form, kTileRows + kIndex % kTileRows + 1, 1>::run),
    ...);
+  const auto add_flat = [&]<int kRows> {
+    constexpr int kPanels = (kRows == 1 ? 8 : 4) / Form::kPanelVectors;
+    table.flat[kRows - 1] = TileOf<Form, kRows, kPanels * Form::kPanelVectors>::run;
+    table.flat_panels[kRows - 1] = kPanels;
+  };
+  add_flat.template operator()<1>();
+  add_flat.template operator()<2>();
+  add_flat.template operator()<3>();
   return table;
 }
 
@@ -184,13 +205,13 @@ const TileKernels& select_tiles(TileForm form) {
       return kTable<PlainForm<float, F16>, kF32, kF16>;
     case TileForm::kF32ByBF16:
       return kTable<PlainForm<float, BF16>, kF32, kBF16>;
-    case TileForm::kF32ByBF16Pairs:
-      return kTable<F32ByPairsForm, kF32, kBF16>;
     case TileForm::kU8ByI8Quads:
       return kTable<QuadsForm<std::uint8_t>, kU8, kI8>;
     case TileForm::kI8ByI8Quads:
       return kTable<QuadsForm<std::int8_t>, kI8>;
 #if HWY_NATIVE_DOT_BF16 && HWY_ARCH_X86
+    case TileForm::kF32ByBF16Pairs:
+      return kTable<F32ByPairsForm, kF32, kBF16>;
     case TileForm::kBF16ByBF16:
       return kTable<DotRowsForm, kBF16>;
     case TileForm::kBF16ByBF16Pairs:

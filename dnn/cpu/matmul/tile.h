@@ -24,6 +24,7 @@ struct Tile {
   TileSpan<const std::byte> a;
   std::int64_t a_step;  // Bytes from one step of the depth to the next.
   TileSpan<const std::byte> b;
+  std::int64_t b_panel;  // Bytes to the next panel, for a tile that spans several.
   std::int64_t depth;
   std::int64_t last_lanes;  // The columns in the last vector.
 
@@ -51,8 +52,8 @@ enum class TileForm : std::uint8_t {
   kC128,
   kF32ByF16,
   kF32ByBF16,
-  kF32ByBF16Pairs,
-  kBF16ByBF16,  // This and the next need the native dot product.
+  kF32ByBF16Pairs,  // This and the next two exist only beside the native dot product.
+  kBF16ByBF16,
   kBF16ByBF16Pairs,
   kU8ByI8Quads,
   kI8ByI8Quads,
@@ -62,6 +63,9 @@ inline constexpr int kTileRows = 6;
 // With one vector across, it takes this many rows to keep the multipliers busy.
 inline constexpr int kNarrowTileRows = 12;
 inline constexpr int kMaxTileVectors = 4;
+
+// A tile of so few rows has too few sums to keep the multipliers busy, unless it spans panels.
+inline constexpr int kFlatTileRows = 3;
 
 struct TileKernels {
   using Kernel = void (*)(const Tile&);
@@ -76,6 +80,9 @@ struct TileKernels {
   DType rounds_to = DType::kF32;  // The one half type that `to_type` may be, if any.
   // By the number of vectors, then of rows, each less one.
   std::array<std::array<Kernel, kNarrowTileRows>, kMaxTileVectors> kernels{};
+  // By the number of rows, less one: the kernels that span whole panels, and how many they span.
+  std::array<Kernel, kFlatTileRows> flat{};
+  std::array<std::int64_t, kFlatTileRows> flat_panels{};
 };
 
 const TileKernels& tile_kernels(Isa isa, TileForm form);
