@@ -48,7 +48,7 @@ template <class Visit>
 void Folder::for_each_run(std::byte* x, std::int64_t begin, std::int64_t end, Visit visit) const {
   const std::int64_t run = line_.shape[-1];
   for (std::int64_t length = 0; begin < end; begin += length) {
-    length = std::min(end - begin, length == 0 ? run - begin % run : run);
+    length = std::min(end - begin, run - (begin < run ? begin : begin % run));
     visit(x + line_.offset_of(begin) * size_of(line_.dtype), begin, length);
   }
 }

@@ -6,6 +6,8 @@
 #define OPSEL_DNN_CPU_FOLD_METHODS_INL_H_
 #endif
 
+#include <algorithm>
+#include <array>
 #include <complex>
 #include <cstdint>
 #include <type_traits>
@@ -56,6 +58,9 @@ HWY_INLINE Mapped<C, Map> mapped(Map map) {
   return {{}, map};
 }
 
+// Further ahead than the hardware looks, and past the ends of pages, where it stops.
+inline constexpr std::int64_t kPrefetchBytes = 2048;
+
 // Folds a contiguous run into one term, through four that hide the latency.
 template <class Folding, class T>
 HWY_INLINE auto fold_run(const Folding& folding, const T* x, std::int64_t count) {
@@ -65,6 +70,7 @@ HWY_INLINE auto fold_run(const Folding& folding, const T* x, std::int64_t count)
   if (count >= 4 * kStep) {
     std::array parts = {folded, folded, folded, folded};
     for (; i + 4 * kStep <= count; i += 4 * kStep) {
+      prefetch_run<4 * kStep>(x, i + kPrefetchBytes / sizeof(T));
       unrolled<4>([&](int k) OPSEL_INLINE_LAMBDA {
         parts[k] = Folding::apply(parts[k], folding.term(x + i + k * kStep, Whole()));
       });
@@ -200,10 +206,18 @@ struct ComplexSum {
 
   static HWY_INLINE std::complex<double> take_block(std::complex<double> state,
                                                     const std::complex<L>* x, std::int64_t count) {
-    using Op = Mapped<Sum<L>>;
-    const auto sums = fold_run(Op(), reinterpret_cast<const L*>(x), 2 * count);
-    return state + std::complex<double>(Op::total(hn::OddEven(Op::identity(), sums)),
-                                        Op::total(hn::OddEven(sums, Op::identity())));
+    return state + total(fold_run(Mapped<Sum<L>>(), reinterpret_cast<const L*>(x), 2 * count));
+  }
+
+  template <class V>
+  static HWY_INLINE std::complex<double> total(V sums) {
+    const hn::DFromV<V> d;
+    if constexpr (hn::MaxLanes(d) == 2) {
+      return {hn::GetLane(sums), hn::GetLane(hn::Reverse2(d, sums))};
+    } else {
+      const hn::Half<decltype(d)> half;
+      return total(hn::Add(hn::LowerHalf(half, sums), hn::UpperHalf(half, sums)));
+    }
   }
 };
 
@@ -240,17 +254,40 @@ struct Growing {
                    hn::Lt(term.growth, hn::Set(D(), 0x1p60)));
   }
 
-  static HWY_INLINE GuardedProd::State total(Term term) {
-    using Wide = Vector<Prod<double>>;
-    double product = 0;
-    if constexpr (std::is_same_v<L, double>) {
-      product = Wide::total(term.product);
+  static HWY_INLINE GuardedProd::State total(Vector<Prod<double>>::V products, hn::Vec<D> growth) {
+    const double product = Vector<Prod<double>>::total(products);
+    const double largest = GuardedProd::exponent_size(hn::ReduceMax(D(), growth)) + 1;
+    return {product, kLanes<D> * largest + GuardedProd::exponent_size(product)};
+  }
+};
+
+// The same with the product in f64, for factors of type T. The growth needs no such precision.
+template <class T>
+struct GrowingWide {
+  using Narrow = Growing<LaneOf<T>>;
+  using D = typename Narrow::D;
+  using Wide = Mapped<Prod<double>>;
+  struct Term {
+    Wide::Term product;
+    hn::Vec<D> growth;
+  };
+
+  static HWY_INLINE Term identity() { return {Wide::identity(), hn::Set(D(), 1)}; }
+  static HWY_INLINE Term apply(Term earlier, Term later) {
+    return {hn::Mul(earlier.product, later.product), hn::Mul(earlier.growth, later.growth)};
+  }
+  template <class Count>
+  HWY_INLINE Term term(const T* x, Count count) const {
+    const auto [factors, growth] = Narrow().term(x, count);
+    if constexpr (std::is_same_v<T, double>) {
+      return {factors, growth};
+    } else if constexpr (std::is_same_v<Count, Whole>) {
+      return {hn::Mul(Wide().term(x, count), Wide().term(x + kLanes<Wide::D>, count)), growth};
     } else {
-      product = Wide::total(hn::Mul(hn::PromoteLowerTo(Wide::D(), term.product),
-                                    hn::PromoteUpperTo(Wide::D(), term.product)));
+      return {
+          hn::Mul(hn::PromoteLowerTo(Wide::D(), factors), hn::PromoteUpperTo(Wide::D(), factors)),
+          growth};
     }
-    const double growth = GuardedProd::exponent_size(hn::ReduceMax(D(), term.growth)) + 1;
-    return {product, kLanes<D> * growth + GuardedProd::exponent_size(product)};
   }
 };
 
@@ -267,11 +304,16 @@ struct GuardedProduct : Plain<Prod<double>> {
       const Growing<float>::D d;
       const auto term = fold_run(Growing<float>(), x, count);
       const bool is_in_range = hn::AllTrue(d, Growing<float>::is_in_range(term));
-      const State regrouped = GuardedProd::combine(state, Growing<float>::total(term));
+      const Vector<Prod<double>>::D wide;
+      const auto products =
+          hn::Mul(hn::PromoteLowerTo(wide, term.product), hn::PromoteUpperTo(wide, term.product));
+      const State regrouped =
+          GuardedProd::combine(state, Growing<float>::total(products, term.growth));
       if ((is_in_range || state.value == 0) && !std::isnan(regrouped.value)) return regrouped;
     }
+    const auto [products, growth] = fold_run(GrowingWide<T>(), x, count);
     const State regrouped =
-        GuardedProd::combine(state, Growing<double>::total(fold_run(Growing<double>(), x, count)));
+        GuardedProd::combine(state, Growing<LaneOf<T>>::total(products, growth));
     if (HWY_LIKELY(!std::isnan(regrouped.value) || std::isnan(state.value))) return regrouped;
     for (std::int64_t i = 0; i < count; ++i) {
       state = GuardedProd::times(state, hwy::ConvertScalarTo<LaneOf<T>>(x[i]));
@@ -287,6 +329,13 @@ struct GuardedProduct : Plain<Prod<double>> {
   static HWY_INLINE void take_totals(States states, typename Short<T>::Term totals, const T* x,
                                      const Tile& tile, std::int64_t lines) {
     const typename Short<T>::D d;
+    if (tile.position == 0 && lines == kLanes<decltype(d)> &&
+        hn::AllTrue(d, Short<T>::is_in_range(totals))) {
+      // Nothing came before, so there is no range to leave.
+      merge_into<Prod<double>>(states, totals.product);
+      std::fill_n(states.plane<double>(1), kLanes<decltype(d)>, Short<T>::kReach);
+      return;
+    }
     std::array<LaneOf<T>, kLanes<decltype(d)>> products;
     hn::StoreU(hn::IfThenElse(Short<T>::is_in_range(totals), totals.product, hn::NaN(d)), d,
                products.data());

@@ -31,7 +31,8 @@ double estimated_nanoseconds(const Problem& problem, const FoldKernels& kernels)
 // Calls visit(first, count) for panels of neighbours that cover lines `begin` to `end`.
 template <class Visit>
 void for_each_panel(std::int64_t inner, std::int64_t begin, std::int64_t end, Visit visit) {
-  for (std::int64_t row_end = begin - begin % inner + inner; begin < end; row_end += inner) {
+  for (std::int64_t row_end = begin == 0 ? inner : round_up(begin + 1, inner); begin < end;
+       row_end += inner) {
     for (const std::int64_t stop = std::min(row_end, end); begin < stop;) {
       const std::int64_t count = std::min(stop - begin, PanelStates::kLines);
       visit(begin, count);
@@ -44,6 +45,7 @@ void for_each_panel(std::int64_t inner, std::int64_t begin, std::int64_t end, Vi
 template <class Visit>
 void parallel_panels(Executor& executor, int threads, std::int64_t count, std::int64_t inner,
                      std::int64_t granule, Visit visit) {
+  if (threads == 1) return for_each_panel(inner, 0, count, visit);
   const auto snapped = [&](std::int64_t line) {
     const std::int64_t within = line % inner;
     return line - within + std::min(inner, (within + granule / 2) / granule * granule);

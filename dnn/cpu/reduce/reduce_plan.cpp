@@ -15,7 +15,8 @@ class ReducePlan final : public Plan {
   ReducePlan(const Reduction& reduction, const ReduceMethod& method, int threads, Builder& builder)
       : folder_(builder.machine().isa, method.kernels, method.direction, reduction.lines,
                 line_as_read(reduction, method.kernels), method.runs),
-        careful_(builder.machine().isa, loop_reduce_kernels(reduction.fold, reduction.out.dtype),
+        careful_(builder.machine().isa,
+                 loop_reduce_kernels(reduction.fold, reduction.line.dtype, reduction.out.dtype),
                  Direction::kAlong, reduction.lines, reduction.line),
         scatter_(builder.machine().isa, method.kernels.result_type, reduction.out.dtype),
         out_(reduction.out),
@@ -36,8 +37,8 @@ class ReducePlan final : public Plan {
     const StateFunctions& functions = folder_.kernels().states;
     parallel_panels(call.executor, threads_, parts_ * count_, inner, granule_,
                     [&](std::int64_t item, std::int64_t count) {
-                      const std::int64_t part = item / count_;
-                      const std::int64_t first = item % count_;
+                      const std::int64_t part = item < count_ ? 0 : item / count_;
+                      const std::int64_t first = item - part * count_;
                       PanelStates panel;
                       folder_.fold(call.operand(kFoldX), first, count, cut(part), cut(part + 1),
                                    panel.get());
@@ -56,9 +57,10 @@ class ReducePlan final : public Plan {
   }
 
  private:
-  // Where a part starts. Whole blocks keep the vectors as aligned as the line is.
+  // Where a part starts. Vectors stay as aligned as the line is.
   std::int64_t cut(std::int64_t part) const {
-    return part == parts_ ? length_ : length_ * part / parts_ / 64 * 64;
+    if (part == 0 || part == parts_) return part == 0 ? 0 : length_;
+    return length_ * part / parts_ / 64 * 64;
   }
   States partial(const Call& call, std::int64_t part) const {
     return {call.at(partials_, static_cast<int>(part)), count_};

@@ -17,6 +17,9 @@ class RowReduce final : public ReduceAlgorithm {
     constexpr std::int64_t kShortRun = 16;
     const Reduction reduction(problem);
     const Layout line = line_as_read(reduction, *vector_kernels(reduction, machine.isa));
+    // Lines of a few elements leave vectors nearly empty, and are better transposed.
+    constexpr std::int64_t kFew = 4;
+    if (reduction.length() <= kFew && inner_size(reduction.lines) >= 16) return false;
     return natural_direction(reduction.lines, line.strides[-1]) == Direction::kAlong &&
            (line.rank() == 1 || line.shape[-1] < kShortRun || line.strides[-1] != 1);
   }

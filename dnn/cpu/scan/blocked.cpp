@@ -143,7 +143,8 @@ class BlockedScan final : public Algorithm {
         std::clamp<std::int64_t>(machine.threads_for(nanoseconds / 4), 2, scan.length / 32);
     // The first part should take as long to scan as each other part takes to total.
     std::vector<Config> configs;
-    for (const int percent : {35, 15, 60}) {
+    const bool is_half_sum = scan.fold == Fold::kSum && is_half(scan.dtype(kFoldX));
+    for (const int percent : {is_half_sum ? 15 : 40, is_half_sum ? 40 : 15, 65}) {
       configs.push_back({{"threads", threads}, {"first_percent", percent}});
     }
     return configs;

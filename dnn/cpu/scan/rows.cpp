@@ -13,8 +13,12 @@ class RowScan final : public LineScanAlgorithm {
     return vector_availability(Scan(problem), machine.isa);
   }
   bool is_preferred(const Problem& problem, const Machine& machine) const override {
-    return natural_direction(Scan(problem)) == Direction::kAlong &&
-           has_enough_lines(problem, machine);
+    const Scan scan(problem);
+    // The loop overlaps short lines well, and a tree gains least in the widest types.
+    const std::int64_t shortest = size_of(scan.dtype(kFoldX)) == 8 ? 32 : 8;
+    const bool is_cheap = scan.fold == Fold::kSum || scan.fold == Fold::kProduct;
+    if (is_cheap && scan.length < shortest) return false;
+    return natural_direction(scan) == Direction::kAlong && has_enough_lines(problem, machine);
   }
 
  private:
