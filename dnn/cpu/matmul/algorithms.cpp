@@ -7,6 +7,7 @@ namespace opsel::dnn::cpu {
 
 const Algorithm& dot_matmul();
 const Algorithm& packed_matmul();
+const Algorithm& packed_transposed_matmul();
 const Algorithm& onednn_matmul();
 const Algorithm& dot_segment_matmul();
 const Algorithm& packed_segment_matmul();
@@ -20,8 +21,10 @@ std::vector<const Algorithm*> matmul_algorithms() {
 #if OPSEL_WITH_ONEDNN
       &onednn_matmul(),
 #endif
-      &dot_matmul(),    &packed_matmul(), &dense_copy(),
-      &bf16_via_f32(),  &f16_via_f32(),   &reference(),
+      &dot_matmul(),    &packed_transposed_matmul(),
+      &packed_matmul(), &dense_copy(),
+      &bf16_via_f32(),  &f16_via_f32(),
+      &reference(),
   };
 }
 

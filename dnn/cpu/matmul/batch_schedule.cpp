@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <memory>
 #include <optional>
+#include <utility>
 
 #include "dnn/cpu/matmul/schedule.h"
 #include "dnn/ops/matmul/matmul.h"
@@ -18,8 +19,9 @@ Work work_of(const Problem& problem, const BatchedProduct& product) {
 
 class BatchPlan final : public Plan {
  public:
-  BatchPlan(const Problem& problem, const Method& method, const Config& config, Builder& builder)
-      : product_(problem),
+  BatchPlan(const Problem& problem, const BatchedProduct& product, const Method& method,
+            const Config& config, Builder& builder)
+      : product_(product),
         multiplier_(method.make(work_of(problem, product_), config, builder.machine())),
         origins_(product_),
         sharing_(config, builder.machine(),
@@ -31,13 +33,13 @@ class BatchPlan final : public Plan {
         weights_batch_(problem.layout(kB).slice(0, product_.batch.size())),
         all_threads_(builder.machine().threads) {
     // From here on the batch's strides count bytes, and follow the packed copy.
-    const PackedWeights* packed = multiplier_->packed_weights();
+    const std::optional<PackedWeights>& packed = multiplier_->weights;
     const Layout order =
         Layout::dense(DType::kU8, weights_batch_.shape).broadcast_to(product_.batch);
     for (int dim = 0; dim < product_.batch.size(); ++dim) {
       Product::Offsets& strides = product_.batch_strides[dim];
       strides = origins_.in_bytes(strides);
-      if (packed != nullptr) strides[kB] = order.strides[dim] * packed->matrix_bytes();
+      if (packed) strides[kB] = order.strides[dim] * packed->matrix_bytes();
     }
   }
 
@@ -53,9 +55,7 @@ class BatchPlan final : public Plan {
   }
 
   std::optional<Packing> packing(int /*operand*/) const override {
-    const PackedWeights* packed = multiplier_->packed_weights();
-    if (packed == nullptr) return std::nullopt;
-    return packed->packing(weights_batch_, all_threads_);
+    return multiplier_->weights->packing(weights_batch_, all_threads_);
   }
 
  private:
@@ -87,17 +87,50 @@ class BatchPlan final : public Plan {
   int all_threads_;
 };
 
-class BatchAlgorithm final : public ScheduledAlgorithm {
+class BatchAlgorithm : public ScheduledAlgorithm {
  public:
   using ScheduledAlgorithm::ScheduledAlgorithm;
 
-  PlanPtr build(const Problem& problem, const Config& config, Builder& builder) const override {
-    return std::make_unique<BatchPlan>(problem, method(), config, builder);
+  PlanPtr build(const Problem& problem, const Config& config, Builder& builder) const final {
+    return std::make_unique<BatchPlan>(problem, product_of(problem), method(), config, builder);
   }
 
  private:
-  Work work(const Problem& problem) const override {
-    return work_of(problem, BatchedProduct(problem));
+  virtual BatchedProduct product_of(const Problem& problem) const {
+    return BatchedProduct(problem);
+  }
+  Work work(const Problem& problem) const final { return work_of(problem, product_of(problem)); }
+};
+
+// Works out the output's transpose, as that of b times that of a.
+class TransposedAlgorithm final : public BatchAlgorithm {
+ public:
+  TransposedAlgorithm()
+      : BatchAlgorithm(packed_method(), {"packed_transposed", packed_method().info().revision,
+                                         OPSEL_DETERMINISTIC | OPSEL_CAPTURE_SAFE}) {}
+
+  Availability is_available(const Problem& problem, const Machine& /*machine*/) const override {
+    const Layout& out = problem.layout(kOut);
+    if (out.shape[-2] == 1 || out.strides[-2] != 1)
+      return "the output's columns are not contiguous";
+    if (problem.operands[kB].constant) return "it cannot take packed weights";
+    const bool can_swap = problem.layout(kA).dtype == problem.layout(kB).dtype &&
+                          problem.find(kAScale) < 0 && problem.find(kBScale) < 0;
+    return can_swap ? kAvailable : "a and b cannot change places with these types";
+  }
+  // A single column is contiguous either way, and then a's order decides.
+  bool is_preferred(const Problem& problem, const Machine& /*machine*/) const override {
+    return problem.layout(kOut).shape[-1] > 1 || problem.layout(kA).strides[-2] == 1;
+  }
+
+ private:
+  BatchedProduct product_of(const Problem& problem) const override {
+    BatchedProduct product(problem);
+    std::swap(product.rows, product.columns);
+    std::swap(product.parts[kA], product.parts[kB]);
+    for (Product::Matrix& part : product.parts) std::swap(part.row_stride, part.column_stride);
+    for (Product::Offsets& strides : product.batch_strides) std::swap(strides[kA], strides[kB]);
+    return product;
   }
 };
 
@@ -105,6 +138,11 @@ class BatchAlgorithm final : public ScheduledAlgorithm {
 
 const Algorithm& packed_matmul() {
   static const BatchAlgorithm algorithm(packed_method());
+  return algorithm;
+}
+
+const Algorithm& packed_transposed_matmul() {
+  static const TransposedAlgorithm algorithm;
   return algorithm;
 }
 

@@ -16,12 +16,16 @@ constexpr std::int64_t kColumns = 128;
 
 class DotMultiplier final : public Multiplier {
  public:
-  DotMultiplier(const Product& product, Isa isa)
-      : a_(product[kA]),
-        b_(product[kB]),
-        epilogue_(product, isa),
+  DotMultiplier(const Work& work, Isa isa)
+      : a_(work.product[kA]),
+        b_(work.product[kB]),
+        epilogue_(work.product, isa),
         kernel_(dot_kernel(isa, a_.dtype, b_.dtype)),
         sums_stride_(kColumns * size_of(epilogue_.sum)) {
+    if (work.has_constant_weights) {
+      b_offset_ = weights.emplace(work.product, isa).whole_columns_offset();
+      b_.column_stride = work.product.stored_depth * size_of(b_.dtype);
+    }
     scratch_bytes = (kRows + 1) * sums_stride_;
     column_step = 16;
     cost.per_term = 0.01;
@@ -36,8 +40,9 @@ class DotMultiplier final : public Multiplier {
       for (std::int64_t done = 0; done < block.columns; done += kColumns) {
         const std::int64_t column = block.column + done;
         const std::int64_t columns = std::min(kColumns, block.columns - done);
-        kernel_({a_.at(block.origin[kA], row, 0), a_.row_stride, b_.at(block.origin[kB], 0, column),
-                 b_.column_stride, scratch, sums_stride_, rows, columns, block.depth});
+        kernel_({a_.at(block.origin[kA], row, 0), a_.row_stride,
+                 b_.at(block.origin[kB] + b_offset_, 0, column), b_.column_stride, scratch,
+                 sums_stride_, rows, columns, block.depth});
         epilogue_.apply(block, {scratch, sums_stride_, 0, row, rows, column, columns});
       }
     }
@@ -49,6 +54,7 @@ class DotMultiplier final : public Multiplier {
   Epilogue epilogue_;
   DotKernel kernel_;
   std::int64_t sums_stride_;
+  std::int64_t b_offset_ = 0;
 };
 
 std::int64_t shorter_side(const Work& work) {
@@ -65,11 +71,13 @@ class DotMethod final : public Method {
     const Product& product = work.product;
     const DType a = product[kA].dtype;
     if (!is_float(a) && !is_int8_product(a, product[kB].dtype)) return "it takes floats and int8";
-    if (product[kA].column_stride != 1 || product[kB].row_stride != 1) {
+    if (product[kA].column_stride != 1 ||
+        (product[kB].row_stride != 1 && !work.has_constant_weights)) {
       return "a and b are not both contiguous along the depth";
     }
     if (product[kOut].column_stride != 1) return "the output's rows are not contiguous";
-    if (work.has_constant_weights && product.columns > 8) return "packed panels suit these weights";
+    if (work.has_constant_weights && product.columns > PackedWeights::kFewColumns)
+      return "it reads packed weights only of a few columns";
     return shorter_side(work) <= kRows ? kAvailable : "it is for a few rows or columns";
   }
 
@@ -78,13 +86,12 @@ class DotMethod final : public Method {
     const std::int64_t depth = work.product.depth;
     // A half type is widened again for each few rows.
     const std::int64_t most = work.product[kB].dtype == DType::kF32 ? 24 : 16;
-    return !work.has_constant_weights && depth >= 32 &&
-           shorter_side(work) <= std::min(depth / 16, most);
+    return depth >= 32 && shorter_side(work) <= std::min(depth / 16, most);
   }
 
   std::unique_ptr<const Multiplier> make(const Work& work, const Config& /*config*/,
                                          const Machine& machine) const override {
-    return std::make_unique<DotMultiplier>(work.product, machine.isa);
+    return std::make_unique<DotMultiplier>(work, machine.isa);
   }
 };
 

@@ -70,9 +70,7 @@ class GroupPlan final : public Plan {
   }
 
   std::optional<Packing> packing(int operand) const override {
-    const PackedWeights* packed = groups_[operand - groups_.size()].multiplier->packed_weights();
-    if (packed == nullptr) return std::nullopt;
-    return packed->packing({}, all_threads_);
+    return groups_[operand - groups_.size()].multiplier->weights->packing({}, all_threads_);
   }
 
  private:

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <string>
+#include <optional>
 #include <vector>
 
 #include "dnn/core/algorithm.h"
@@ -46,9 +46,8 @@ class Multiplier {
   virtual ~Multiplier() = default;
   // The block's first column is a multiple of `column_step`.
   virtual void multiply(const Block& block, std::byte* scratch) const = 0;
-  // Null if it reads constant weights with their own strides.
-  virtual const PackedWeights* packed_weights() const { return nullptr; }
 
+  std::optional<PackedWeights> weights;  // If they are constant.
   std::int64_t scratch_bytes = 0;
   std::int64_t column_step = 1;
   std::int64_t most_products = 1;  // In one block.

@@ -5,7 +5,6 @@
 #include <optional>
 #include <vector>
 
-#include "dnn/cpu/matmul/forms.h"
 #include "dnn/cpu/matmul/panel.h"
 #include "dnn/cpu/onednn.h"
 #include "dnn/ops/matmul/matmul.h"
@@ -36,15 +35,13 @@ dnnl::primitive_attr epilogue_of(const Product& product) {
 std::optional<PackedWeights> packed_weights(const Problem& problem, const Product& product,
                                             Isa isa) {
   if (!problem.operands[kB].constant) return std::nullopt;
-  const Forms forms = Forms::of(product[kA].dtype, product[kB].dtype, isa);
-  return PackedWeights(product, tile_kernels(isa, forms.constant), isa);
+  return PackedWeights(product, isa);
 }
 
 // Its formats match our panels where neither side pads: they block the depth by 16 steps.
 dnnl::memory::format_tag format_of(const Product& product, Isa isa) {
   using enum dnnl::memory::format_tag;
-  const Forms forms = Forms::of(product[kA].dtype, product[kB].dtype, isa);
-  const TileKernels& tiles = tile_kernels(isa, forms.constant);
+  const TileKernels& tiles = PackedWeights(product, isa).tiles();
   if (product.columns % tiles.panel != 0 || product.depth % (16 * tiles.group) != 0) return undef;
   const std::array wide = {BA16a64b, BA16a64b2a, BA16a64b4a};
   const std::array narrow = {BA16a16b, BA16a16b2a, BA16a16b4a};

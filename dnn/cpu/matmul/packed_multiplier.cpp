@@ -74,7 +74,7 @@ PackedMultiplier::PackedMultiplier(const Work& work, const Blocking& blocking,
           : even_share(round_up(std::max<std::int64_t>(product.columns, 1), tiles_->lanes),
                        tiles_->panel, tiles_->lanes);
   if (work.has_constant_weights) {
-    weights_.emplace(product, *tiles_, machine.isa);
+    weights.emplace(product, machine.isa);
   } else {
     packer_.emplace(b_, tiles_->b_type, tiles_->group, tiles_->lanes, machine.isa);
     if (forms.in_place && b_.has_contiguous_rows()) {
@@ -100,7 +100,7 @@ PackedMultiplier::PackedMultiplier(const Work& work, const Blocking& blocking,
   cost.per_term = 1 / (7.0 * static_cast<double>(tiles_->lanes * terms_per_lane));
   cost.per_a = 0.01 * static_cast<double>(size_of(tiles_->a_type));
   cost.per_b =
-      (weights_ || in_place_ != nullptr ? 0.012 : 0.025) * static_cast<double>(size_of(b_.dtype));
+      (weights || in_place_ != nullptr ? 0.012 : 0.025) * static_cast<double>(size_of(b_.dtype));
 }
 
 // A copy of some rows of a, a panel of b, sums that are not yet final, and a row of the bias.
@@ -186,11 +186,11 @@ inline void PackedMultiplier::repack(Pass& pass, const std::byte* from,
 inline const TileKernels& PackedMultiplier::load_b(Pass& pass, std::int64_t column,
                                                    std::int64_t columns, std::int64_t k) const {
   const Block& block = pass.block;
-  if (weights_) {
-    const PanelPacker& panels = weights_->panels();
+  if (weights) {
+    const PanelPacker& panels = weights->panels();
     const std::int64_t step = panels.step_bytes(std::min(columns, column_step));
-    pass.tile.b_panel = weights_->offset(column_step);
-    pass.tile.b = {block.origin[kB] + weights_->offset(column) + panels.steps(k) * step, step,
+    pass.tile.b_panel = weights->offset(column_step);
+    pass.tile.b = {block.origin[kB] + weights->offset(column) + panels.steps(k) * step, step,
                    block.next[kB]};
     return *tiles_;
   }
@@ -228,8 +228,8 @@ inline void PackedMultiplier::aim_at_next_panel(Pass& pass, std::int64_t tiles) 
   Tile& tile = pass.tile;
   tile.prefetch = tile.b.data;
   tile.prefetch_gap = tile.prefetch_step = 0;
-  if (!weights_ || tiles == 1) return;
-  const std::int64_t bytes = weights_->panels().steps(tile.depth) * tile.b.stride;
+  if (!weights || tiles == 1) return;
+  const std::int64_t bytes = weights->panels().steps(tile.depth) * tile.b.stride;
   tile.prefetch += bytes;
   tile.prefetch_gap = bytes / 2;
   tile.prefetch_step = ceil_div(tile.b.stride, 2 * tiles);
@@ -324,7 +324,7 @@ inline void PackedMultiplier::multiply_rows(Pass& pass) const {
   const bool sweeps = pass.is_in_place && sweeps_;
   const bool loads_a_once = copy_a_ == nullptr || block.depth <= copied_depth_;
   const bool is_flat =
-      pass.rows <= kFlatTileRows && column_step == tiles_->panel && (weights_ || pass.is_in_place);
+      pass.rows <= kFlatTileRows && column_step == tiles_->panel && (weights || pass.is_in_place);
   const std::int64_t widest =
       is_flat ? tiles_->flat_panels[pass.rows - 1] * column_step : column_step;
   // Otherwise each panel is finished before the next, so that packed weights stream in order.
@@ -334,7 +334,7 @@ inline void PackedMultiplier::multiply_rows(Pass& pass) const {
   const std::int64_t end = block.column + block.columns;
   const std::int64_t lanes = tiles_->lanes;
   pass.sums_stride = std::min(width, (block.columns + lanes - 1) & -lanes) * size_of(epilogue_.sum);
-  if (!weights_ && !pass.is_in_place) aim_at_next_block(pass);
+  if (!weights && !pass.is_in_place) aim_at_next_block(pass);
 
   Tile& tile = pass.tile;
   if (loads_a_once) load_a(pass, 0, block.depth);

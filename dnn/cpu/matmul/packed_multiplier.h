@@ -24,7 +24,6 @@ class PackedMultiplier final : public Multiplier {
   PackedMultiplier(const Work& work, const Blocking& blocking, const Machine& machine);
 
   void multiply(const Block& block, std::byte* scratch) const override;
-  const PackedWeights* packed_weights() const override { return weights_ ? &*weights_ : nullptr; }
 
  private:
   struct Pass;
@@ -47,7 +46,6 @@ class PackedMultiplier final : public Multiplier {
   Epilogue epilogue_;
   const TileKernels* tiles_;               // For constant or repacked panels.
   const TileKernels* in_place_ = nullptr;  // Null if b cannot be read in place.
-  std::optional<PackedWeights> weights_;
   std::optional<PanelPacker> packer_;
   CopyKernel copy_a_ = nullptr;  // Null if a is read in place.
   Blocking blocking_;

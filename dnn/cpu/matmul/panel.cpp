@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "dnn/cpu/matmul/forms.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "dnn/cpu/matmul/panel.cpp"
 #include <hwy/foreach_target.h>
@@ -87,12 +89,14 @@ void PanelPacker::pack(const std::byte* from, std::int64_t depth, std::int64_t c
   }
 }
 
-PackedWeights::PackedWeights(const Product& product, const TileKernels& tiles, Isa isa)
+PackedWeights::PackedWeights(const Product& product, Isa isa)
     : b_(product[Product::kB]),
-      packer_(b_, tiles.b_type, tiles.group, tiles.lanes, isa),
+      tiles_(tile_kernels(isa, Forms::of(product[Product::kA].dtype, b_.dtype, isa).constant)),
+      packer_(b_, tiles_.b_type, tiles_.group, tiles_.lanes, isa),
+      copy_(copy_kernel(isa, b_.dtype, b_.dtype)),
       depth_(product.stored_depth),
       columns_(product.columns),
-      panel_(tiles.panel),
+      panel_(tiles_.panel),
       column_bytes_(packer_.bytes(depth_, panel_) / panel_) {}
 
 std::string PackedWeights::format() const {
@@ -105,9 +109,14 @@ Packing PackedWeights::packing(const Layout& batch, int threads) const {
     parallel_for(call.executor, threads, batch.elements() * panels, [&](std::int64_t item, int) {
       const std::int64_t matrix = item / panels;
       const std::int64_t column = item % panels * panel_;
-      packer_.pack(b_.at(call.operand(0) + batch.offset_of(matrix) * size_of(b_.dtype), 0, column),
-                   depth_, std::min(panel_, columns_ - column),
-                   call.operand(1) + matrix * matrix_bytes() + offset(column));
+      const std::int64_t size = size_of(b_.dtype);
+      std::byte* from = call.operand(0) + batch.offset_of(matrix) * size;
+      std::byte* to = call.operand(1) + matrix * matrix_bytes();
+      packer_.pack(b_.at(from, 0, column), depth_, std::min(panel_, columns_ - column),
+                   to + offset(column));
+      if (columns_ > kFewColumns || column > 0) return;
+      copy_({from, b_.column_stride, b_.row_stride, to + whole_columns_offset(), depth_ * size,
+             size, columns_, depth_});
     });
   };
   return {format(), batch.elements() * matrix_bytes(), pack};

@@ -39,19 +39,29 @@ class PanelPacker {
 // their type and the instruction set, so one copy serves every product.
 class PackedWeights {
  public:
-  PackedWeights(const Product& product, const TileKernels& tiles, Isa isa);
+  // So few columns would leave vectors nearly empty, so each is also stored whole, after the panel.
+  static constexpr std::int64_t kFewColumns = 4;
+
+  PackedWeights(const Product& product, Isa isa);
 
   std::string format() const;
+  const TileKernels& tiles() const { return tiles_; }
   const PanelPacker& panels() const { return packer_; }
   // Where the panel that starts at this column lies.
   std::int64_t offset(std::int64_t column) const { return column * column_bytes_; }
-  std::int64_t matrix_bytes() const { return packer_.bytes(depth_, columns_); }
+  std::int64_t whole_columns_offset() const { return packer_.bytes(depth_, columns_); }
+  std::int64_t matrix_bytes() const {
+    const std::int64_t whole = columns_ > kFewColumns ? 0 : columns_ * depth_ * size_of(b_.dtype);
+    return whole_columns_offset() + round_up(whole, 64);
+  }
   // Packs the matrices at `batch`'s offsets from data[0], in row-major order, into data[1].
   Packing packing(const Layout& batch, int threads) const;
 
  private:
   Strided b_;
+  const TileKernels& tiles_;
   PanelPacker packer_;
+  CopyKernel copy_;
   std::int64_t depth_;
   std::int64_t columns_;
   std::int64_t panel_;

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "dnn/cpu/matmul/method.h"
@@ -12,7 +13,9 @@ namespace opsel::dnn::cpu {
 // A method under one operator's schedule.
 class ScheduledAlgorithm : public Algorithm {
  public:
-  explicit ScheduledAlgorithm(const Method& method) : Algorithm(method.info()), method_(method) {}
+  explicit ScheduledAlgorithm(const Method& method) : ScheduledAlgorithm(method, method.info()) {}
+  ScheduledAlgorithm(const Method& method, Info info)
+      : Algorithm(std::move(info)), method_(method) {}
 
   Availability is_available(const Problem& problem, const Machine& /*machine*/) const override {
     return method_.is_available(work(problem));

@@ -39,7 +39,7 @@ class SegmentPlan final : public Plan {
     // From here on these count bytes, and follow the packed copy.
     product_.segment_strides = origins_.in_bytes(product_.segment_strides);
     product_.start_strides = origins_.in_bytes(product_.start_strides);
-    if (const PackedWeights* packed = multiplier_->packed_weights()) {
+    if (const std::optional<PackedWeights>& packed = multiplier_->weights) {
       product_.segment_strides[kB] = packed->matrix_bytes();
     }
   }
@@ -63,9 +63,7 @@ class SegmentPlan final : public Plan {
   }
 
   std::optional<Packing> packing(int /*operand*/) const override {
-    const PackedWeights* packed = multiplier_->packed_weights();
-    if (packed == nullptr) return std::nullopt;
-    return packed->packing(weights_batch_, all_threads_);
+    return multiplier_->weights->packing(weights_batch_, all_threads_);
   }
 
  private:

@@ -102,7 +102,8 @@ TEST(Matmul, LargeBlocks) {
         "a=f32:40x64 b=bf16:64x128:const", "a=f32:40x64 b=f16:64x128:const",
         "a=f16:7x8300 b=f16:8300x70:const", "a=f32:8x8300:t b=f32:8300x300",
         "a=bf16:3x70 b=bf16:70x4500", "a=f16:18x70 b=f16:70x1100 bias=f32:1100",
-        "a=f16:700x3x5 b=f16:700x5x2:t bias=f16:700x1x2", "a=f32:300x70 b=f32:70"}) {
+        "a=f16:700x3x5 b=f16:700x5x2:t bias=f16:700x1x2", "a=f32:300x70 b=f32:70",
+        "a=bf16:300x70:t b=bf16:70 bias=bf16:300", "a=f16:3x40x71 b=f16:3x71x3:const"}) {
     check_everywhere(parse(concat("matmul ", problem)));
   }
 }
