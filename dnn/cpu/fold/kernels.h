@@ -100,8 +100,8 @@ struct FoldKernels {
 };
 
 // The defining loop, over the exact type for this output. These two serve every problem.
-FoldKernels loop_reduce_kernels(Fold fold, DType x, DType out);
-FoldKernels loop_scan_kernels(Fold fold, DType x, DType out);
+FoldKernels loop_reduce_kernels(Fold fold, DType out);
+FoldKernels loop_scan_kernels(Fold fold, DType out);
 
 // Nothing, for the complex problems that have no vector kernels.
 std::optional<FoldKernels> vector_reduce_kernels(Isa isa, Fold fold, DType x, DType out);

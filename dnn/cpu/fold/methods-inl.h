@@ -261,6 +261,24 @@ struct Growing {
   }
 };
 
+// The same for bf16, two to a lane: sizes compare as integers, and widening is a shift or a mask.
+struct GrowingPairs : Growing<float> {
+  using D = hn::ScalableTag<std::int16_t>;
+
+  template <class Count>
+  HWY_INLINE Term term(const BF16* x, Count count) const {
+    const auto one = hn::Set(D(), 0x3f80);
+    auto bits = load_as(D(), reinterpret_cast<const std::int16_t*>(x), count);
+    if constexpr (!std::is_same_v<Count, Whole>)
+      bits = hn::IfThenElse(hn::FirstN(D(), count), bits, one);
+    const auto product = [](hn::Vec<D> halves) OPSEL_INLINE_LAMBDA {
+      const auto pairs = hn::BitCast(hn::ScalableTag<BF16>(), halves);
+      return hn::Mul(hn::PromoteEvenTo(Growing::D(), pairs), hn::PromoteOddTo(Growing::D(), pairs));
+    };
+    return {product(bits), product(hn::Max(hn::And(bits, hn::Set(D(), 0x7fff)), one))};
+  }
+};
+
 // The same with the product in f64, for factors of type T. The growth needs no such precision.
 template <class T>
 struct GrowingWide {
@@ -302,7 +320,8 @@ struct GuardedProduct : Plain<Prod<double>> {
     if constexpr (hwy::IsSpecialFloat<T>()) {
       // Lanes of f32 are precise enough for halves, if none of them left its range on the way.
       const Growing<float>::D d;
-      const auto term = fold_run(Growing<float>(), x, count);
+      using Folding = std::conditional_t<std::is_same_v<T, BF16>, GrowingPairs, Growing<float>>;
+      const auto term = fold_run(Folding(), x, count);
       const bool is_in_range = hn::AllTrue(d, Growing<float>::is_in_range(term));
       const Vector<Prod<double>>::D wide;
       const auto products =

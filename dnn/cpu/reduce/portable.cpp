@@ -14,7 +14,7 @@ class PortableReduce final : public ReduceAlgorithm {
 
  private:
   ReduceMethod method(const Reduction& reduction, Isa /*isa*/) const override {
-    return {loop_reduce_kernels(reduction.fold, reduction.line.dtype, reduction.out.dtype),
+    return {loop_reduce_kernels(reduction.fold, reduction.out.dtype),
             natural_direction(reduction.lines, reduction.line.strides[-1])};
   }
 };

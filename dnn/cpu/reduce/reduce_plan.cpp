@@ -15,8 +15,7 @@ class ReducePlan final : public Plan {
   ReducePlan(const Reduction& reduction, const ReduceMethod& method, int threads, Builder& builder)
       : folder_(builder.machine().isa, method.kernels, method.direction, reduction.lines,
                 line_as_read(reduction, method.kernels), method.runs),
-        careful_(builder.machine().isa,
-                 loop_reduce_kernels(reduction.fold, reduction.line.dtype, reduction.out.dtype),
+        careful_(builder.machine().isa, loop_reduce_kernels(reduction.fold, reduction.out.dtype),
                  Direction::kAlong, reduction.lines, reduction.line),
         scatter_(builder.machine().isa, method.kernels.result_type, reduction.out.dtype),
         out_(reduction.out),

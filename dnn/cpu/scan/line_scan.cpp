@@ -47,7 +47,7 @@ PlanPtr LineScanAlgorithm::build(const Problem& problem, const Config& config,
 }
 
 Availability vector_availability(const Scan& scan, Isa isa) {
-  return vector_kernels(scan, isa) ? kAvailable : "it has no kernels for complex numbers";
+  return vector_kernels(scan, isa) ? kAvailable : "of complex results, it computes only sums";
 }
 
 bool has_enough_lines(const Problem& problem, const Machine& machine) {

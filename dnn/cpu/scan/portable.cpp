@@ -14,7 +14,7 @@ class PortableScan final : public LineScanAlgorithm {
 
  private:
   FoldKernels kernels(const Scan& scan, Isa /*isa*/) const override {
-    return loop_scan_kernels(scan.fold, scan.dtype(kFoldX), scan.dtype(kFoldOut));
+    return loop_scan_kernels(scan.fold, scan.dtype(kFoldOut));
   }
   Direction direction(const Scan& scan) const override { return natural_direction(scan); }
 };

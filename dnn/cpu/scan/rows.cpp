@@ -15,7 +15,7 @@ class RowScan final : public LineScanAlgorithm {
   bool is_preferred(const Problem& problem, const Machine& machine) const override {
     const Scan scan(problem);
     // The loop overlaps short lines well, and a tree gains least in the widest types.
-    const std::int64_t shortest = size_of(scan.dtype(kFoldX)) == 8 ? 32 : 8;
+    const std::int64_t shortest = scan.dtype(kFoldX) == DType::kF64 ? 32 : 8;
     const bool is_cheap = scan.fold == Fold::kSum || scan.fold == Fold::kProduct;
     if (is_cheap && scan.length < shortest) return false;
     return natural_direction(scan) == Direction::kAlong && has_enough_lines(problem, machine);

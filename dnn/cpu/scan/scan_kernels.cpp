@@ -2,8 +2,10 @@
 #include "dnn/cpu/scan/scan_kernels.h"
 
 #include <algorithm>
+#include <complex>
 #include <cstdint>
 #include <type_traits>
+#include <utility>
 
 #include "dnn/cpu/fold/loop.h"
 
@@ -307,6 +309,46 @@ class Across {
   }
 };
 
+// A complex sum is two real ones, which lie across.
+template <class L>
+void complex_across(const Tile& given, States states) {
+  Tile tile = given;
+  tile.lines *= 2;
+  for (std::int64_t& pitch : tile.pitch) pitch *= 2;
+  Across<Direct<Sum<double>>, L>::template run<4>(tile, states.from(states.first));
+}
+
+// The defining loop, on both parts at once.
+template <class L>
+void complex_along(const Tile& given, States states) {
+  const hn::Full128<double> d;
+  const Tile tile = given;
+  for (std::int64_t line = 0; line < tile.lines; ++line) {
+    const L* x = static_cast<const L*>(tile.data[kFoldX]) + 2 * line * tile.pitch[kFoldX];
+    L* out = static_cast<L*>(tile.data[kFoldOut]) + 2 * line * tile.pitch[kFoldOut];
+    double* state = states.plane<double>() + states.first + 2 * line;
+    auto sum = hn::LoadU(d, state);
+    for (std::int64_t i = 0; i < tile.length; ++i) {
+      const std::int64_t offset = 2 * (tile.backward ? tile.length - 1 - i : i);
+      const auto before = sum;
+      sum = hn::Add(sum, load_as(d, x + offset, Whole()));
+      store_as(d, tile.exclusive ? before : sum, out + offset, Whole());
+    }
+    hn::StoreU(sum, d, state);
+  }
+}
+
+template <class L>
+FoldKernels complex_kernels(DType type) {
+  return {type,
+          DType::kC128,
+          StatesOf<Sum<std::complex<double>>>::kFunctions,
+          complex_along<L>,
+          complex_across<L>,
+          FoldKernels::Freedom::kCut,
+          0.5};
+}
+
 template <class T, class AlongCarry, class AcrossCarry = AlongCarry>
 FoldKernels kernels(DType type, double nanoseconds) {
   // Groups of a carry that may fail must not straddle the cuts between threads.
@@ -345,6 +387,8 @@ FoldKernels kernels_for(Fold fold, DType type) {
 }  // namespace
 
 FoldKernels select_scan_kernels(Fold fold, DType type) {
+  if (type == DType::kC64) return complex_kernels<float>(type);
+  if (type == DType::kC128) return complex_kernels<double>(type);
   if (type == DType::kI64) return kernels_for<std::int64_t>(fold, type);
   if (type == DType::kF64) return kernels_for<double>(fold, type);
   return visit_f32_or_half(type, [&]<class T> { return kernels_for<T>(fold, type); });
@@ -359,8 +403,8 @@ namespace opsel::dnn::cpu {
 std::optional<ScanKernels> vector_kernels(const Scan& scan, Isa isa) {
   const DType x = scan.dtype(kFoldX);
   const DType out = scan.dtype(kFoldOut);
-  if (is_complex(out)) return std::nullopt;
-  DType type = exact_type(out);
+  if (is_complex(out) && scan.fold != Fold::kSum) return std::nullopt;
+  DType type = x == DType::kC64 && out == x ? x : exact_type(out);
   if (is_f32_or_half(x) && is_f32_or_half(out)) {
     type = x == out && scan.fold != Fold::kLogSumExp ? x : DType::kF32;
   }

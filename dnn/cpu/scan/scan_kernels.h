@@ -13,7 +13,7 @@ struct ScanKernels {
   FoldKernels totals;
 };
 
-// Nothing, for complex results.
+// Nothing, for complex results other than sums.
 std::optional<ScanKernels> vector_kernels(const Scan& scan, Isa isa);
 
 }  // namespace opsel::dnn::cpu
