@@ -69,7 +69,8 @@ TEST_P(Conformance, EveryAlgorithmMatchesTheReference) {
     expect_fast_picks(problem);
     ran.merge(check_everywhere(problem, scenario));
   }
-  if (HasFailure()) return;
+  // The generators are sized to reach each of the CPU's algorithms.
+  if (HasFailure() || contexts().front()->device().accelerator() != nullptr) return;
   const dnn::Registry& registry = contexts().front()->device().registry();
   for (const dnn::Algorithm* algorithm : registry.algorithms(registry.find_operator(GetParam()))) {
     EXPECT_TRUE(ran.contains(std::string(algorithm->name()))) << algorithm->name() << " never ran";

@@ -22,6 +22,16 @@ Number number_of(const Scalar& value) {
   }
 }
 
+// What the math mode adds to the relative error. TF32 cuts both factors to 11 bits. Reduced math
+// may also approximate tanh about as roughly, and round a few partial sums to the output's type.
+double permitted_error(const Product& product) {
+  constexpr double kTf32 = 0x1p-9;
+  const double roundoff = unit_roundoff(product[kOut].dtype);
+  if (product.math == MathMode::kStrict || roundoff < unit_roundoff(DType::kF32)) return 0;
+  if (product.math == MathMode::kReduced) return kTf32 + 8 * roundoff;
+  return is_half(product[kA].dtype) ? 0 : kTf32;
+}
+
 template <class Number>
 void reference_element(const Product& product, Data data, const Product::Offsets& offsets,
                        std::int64_t row, std::int64_t column, ReferenceSink& sink) {
@@ -57,8 +67,8 @@ void reference_element(const Product& product, Data data, const Product::Offsets
   // Rounding errors in a sum of random terms grow as the root of their number.
   const DType out = product[kOut].dtype;
   const double roundoff = std::min(unit_roundoff(out), unit_roundoff(DType::kF32));
-  const double slack =
-      roundoff * (16 + 2 * std::sqrt(product.depth)) * (size(scale) * magnitude + size(bias));
+  const double slack = (roundoff * (16 + 2 * std::sqrt(product.depth)) + permitted_error(product)) *
+                       (size(scale) * magnitude + size(bias));
   Scalar exact;
   if constexpr (std::is_integral_v<Number>) {
     // Wrap first, as a kernel of this type would have.

@@ -35,6 +35,7 @@ struct Product {
     alpha = problem.real(kAlpha);
     beta = problem.real(kBeta);
     activation = static_cast<Activation>(problem.integer(kActivation));
+    math = problem.math;
   }
   // Takes a part from the last two dimensions of `layout`, and the sizes from a and out.
   // With alpha = 0 the depth is 0, so that no algorithm needs a rule of its own.
@@ -54,6 +55,7 @@ struct Product {
   double alpha = 1;
   double beta = 1;
   Activation activation = Activation::kNone;
+  MathMode math = MathMode::kStrict;
   std::array<Matrix, kParts> parts;
 };
 

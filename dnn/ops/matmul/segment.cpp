@@ -204,6 +204,7 @@ SegmentedProduct::SegmentedProduct(const Problem& problem)
       segments(problem.operands[kPtr].layout.shape[0] - 1),
       ptr_dtype(problem.operands[kPtr].layout.dtype),
       ptr_stride(problem.operands[kPtr].layout.strides[0]) {
+  math = problem.math;
   if (!is_gradient) read_attributes(problem);
   const Layout& x = problem.operands[kX].layout;
   const Layout& second = problem.operands[kW].layout;
