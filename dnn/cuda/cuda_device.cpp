@@ -158,18 +158,21 @@ class CudaDevice final : public Device, private Accelerator {
     cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
     const cudaError_t error = cudaStreamIsCapturing(static_cast<cudaStream_t>(stream), &status);
     // The default stream's answer while a stream that it would wait for is capturing.
-    if (error == cudaErrorStreamCaptureImplicit) return cudaGetLastError(), true;
+    if (error == cudaErrorStreamCaptureImplicit) {
+      cudaGetLastError();
+      return true;
+    }
     check(error, "examine the stream");
     return status != cudaStreamCaptureStatusNone;
   }
 
   Buffer borrow(std::int64_t bytes, void* stream) const override {
-    const CurrentGpu current(gpu_.ordinal());
+    const BesideCaptures scope(gpu_.ordinal());
     auto* const queue = static_cast<cudaStream_t>(stream);
     void* memory = nullptr;
     check(cudaMallocFromPoolAsync(&memory, bytes, pool_.get(), queue), "allocate a workspace");
     return {static_cast<std::byte*>(memory), [ordinal = gpu_.ordinal(), queue](std::byte* lent) {
-              const CurrentGpu freeing(ordinal);
+              const BesideCaptures freeing(ordinal);
               cudaFreeAsync(lent, queue);
             }};
   }

@@ -29,13 +29,16 @@ struct Maximum {
 template <class V>
 struct Average {
   using Value = V;
-  using Total = std::conditional_t<std::is_integral_v<V>, __int128_t, V>;
+  // Wide, so that a sum neither overflows where the mean fits nor drifts over a large window.
+  using Total = std::conditional_t<std::is_integral_v<V>, __int128_t, double>;
 
   OPSEL_DEVICE void add(V value, std::int64_t /*at*/) { total += value; }
   OPSEL_DEVICE void merge(Average other) { total += other.total; }
   OPSEL_DEVICE V result(std::int64_t divisor) const {
     if constexpr (std::is_integral_v<V>) {
       return static_cast<V>(rounded_quotient<Total>(total, divisor));
+    } else if constexpr (std::is_same_v<V, float>) {
+      return static_cast<float>(total * (1 / static_cast<double>(divisor)));  // One division a run.
     } else {
       return total / static_cast<V>(divisor);
     }
