@@ -1,6 +1,7 @@
 """Arrays come in and go out without copies, and bad ones are refused."""
 
 import array
+import ctypes
 import sys
 import threading
 import tracemalloc
@@ -39,6 +40,32 @@ class Foreign:
 class Unversioned(Foreign):
     def __dlpack__(self, stream=None):
         return self.inner.__dlpack__(stream=stream)
+
+
+class OnGpu(Unversioned):
+    """Claims to be on the second GPU, in a library with CuPy's names."""
+
+    __module__ = "gpu_library"
+
+    def __dlpack_device__(self):
+        return 2, 1
+
+    def __dlpack__(self, stream=None):
+        self.stream = stream
+        capsule = self.inner.__dlpack__()
+        signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        tensor = signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+        (ctypes.c_int32 * 2).from_address(tensor + 8)[:] = self.__dlpack_device__()
+        return capsule
+
+
+def test_gpu_arrays_are_asked_for_on_the_current_stream_and_do_not_mix(monkeypatch):
+    cuda = types.SimpleNamespace(get_current_stream=lambda: types.SimpleNamespace(ptr=1234))
+    monkeypatch.setitem(sys.modules, "gpu_library", types.SimpleNamespace(cuda=cuda))
+    b = OnGpu(ONES)
+    with pytest.raises(ValueError, match="operand b is on cuda:1, but a is on cpu"):
+        opsel.matmul(ONES, b)
+    assert b.stream == 1234
 
 
 @pytest.mark.parametrize("dtype", [np.float32, ml_dtypes.bfloat16])

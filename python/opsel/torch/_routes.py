@@ -13,42 +13,20 @@ from torch.nn import functional
 
 import opsel
 from opsel.torch import _weights
-
-_FLOATS = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
-_PLAIN = (Tensor, torch.nn.Parameter)
-
-
-def _require(condition: bool) -> None:
-    if not condition:
-        raise ValueError("left to PyTorch")
-
-
-def _require_plain(first: Tensor, *others: Tensor | None) -> None:
-    """Dense CPU tensors of one floating type, of which no gradient is asked."""
-    _require(type(first) in _PLAIN and first.dtype in _FLOATS)
-    dtype, records = first.dtype, torch.is_grad_enabled()
-    for each in (first, *others):
-        if each is not None and (
-            type(each) not in _PLAIN
-            or each.dtype is not dtype
-            or not each.is_cpu
-            or each.layout is not torch.strided
-            or each.is_nested
-            or (records and each.requires_grad)
-        ):
-            _require(False)
+from opsel.torch._attention import attention
+from opsel.torch._guards import require, require_plain
 
 
 def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    _require_plain(input, weight, bias)
-    _require(weight.dim() == 2)
+    require_plain(input, weight, bias)
+    require(weight.dim() == 2)
     return _weights.multiply(weight, True, lambda b: opsel.matmul(input, b, bias))
 
 
 def _product(rank: int | None, a: Tensor, b: Tensor, bias: Tensor | None, **scales: Any) -> Tensor:
-    _require_plain(a, b, bias)
+    require_plain(a, b, bias)
     # Unlike matmul, mm and bmm do not broadcast.
-    _require(rank is None or (a.dim() == b.dim() == rank and a.shape[:-2] == b.shape[:-2]))
+    require(rank is None or (a.dim() == b.dim() == rank and a.shape[:-2] == b.shape[:-2]))
     return _weights.multiply(b, False, lambda b: opsel.matmul(a, b, bias, **scales))
 
 
@@ -63,8 +41,8 @@ def _addmm(
 
 
 def _pool(rank: int, pool: Callable[..., Any], x: Tensor, *args: Any, **kwargs: Any) -> Any:
-    _require_plain(x)
-    _require(x.dim() in (rank + 1, rank + 2))
+    require_plain(x)
+    require(x.dim() in (rank + 1, rank + 2))
     if x.dim() == rank + 2:
         return pool(x, *args, **kwargs)
     result = pool(x[None], *args, **kwargs)
@@ -74,8 +52,8 @@ def _pool(rank: int, pool: Callable[..., Any], x: Tensor, *args: Any, **kwargs: 
 def _check_padding(rank: int, kernel: Any, padding: Any) -> None:
     """PyTorch refuses padding that opsel takes."""
     kernels, pads = ([each] if isinstance(each, int) else each for each in (kernel, padding))
-    _require(len(pads) <= rank)
-    _require(all(2 * pads[i % len(pads)] <= kernels[i % len(kernels)] for i in range(rank)))
+    require(len(pads) <= rank)
+    require(all(2 * pads[i % len(pads)] <= kernels[i % len(kernels)] for i in range(rank)))
 
 
 def _max_pool(
@@ -106,7 +84,7 @@ def _avg_pool(
     count_include_pad: bool = True,
     divisor_override: int | None = None,
 ) -> Tensor:
-    _require(divisor_override is None)
+    require(divisor_override is None)
     _check_padding(rank, kernel_size, padding)
     flags = {"ceil_mode": ceil_mode, "count_include_pad": count_include_pad}
     return _pool(rank, opsel.avg_pool, input, kernel_size, stride, padding, **flags)
@@ -123,10 +101,10 @@ def _adaptive_avg_pool(rank: int, input: Tensor, output_size: Any) -> Tensor:
 
 
 def _scan(scan: Callable[..., Any], input: Tensor, dim: int, *, dtype: Any = None) -> Any:
-    _require_plain(input)
+    require_plain(input)
     # PyTorch rounds the input to `dtype` first, which is the same only if it loses nothing.
-    _require(dtype is None or torch.promote_types(input.dtype, dtype) == dtype)
-    _require(type(dim) is int)
+    require(dtype is None or torch.promote_types(input.dtype, dtype) == dtype)
+    require(type(dim) is int)
     return scan(input, dim) if dtype is None else scan(input, dim, dtype=dtype)
 
 
@@ -145,6 +123,7 @@ def _table() -> dict[object, tuple[str, Callable[..., Any]]]:
     add("linear", _linear)
     for name, rank in {"matmul": None, "__matmul__": None, "mm": 2, "bmm": 3}.items():
         add(name, _matmul, rank)
+    add("scaled_dot_product_attention", attention)
     add("addmm", _addmm, 2)
     add("baddbmm", _addmm, 3)
     for rank in (1, 2, 3):

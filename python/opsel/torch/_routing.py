@@ -14,6 +14,9 @@ from opsel.torch._routes import ROUTES
 
 Model = TypeVar("Model", bound=torch.nn.Module)
 
+_MULTI_HEAD_ATTENTION = torch.nn.functional.multi_head_attention_forward
+_redispatch = getattr(torch.overrides, "redispatch_function", None)  # Only in recent versions.
+
 
 def _is_observed() -> bool:
     """Whether something records or transforms PyTorch's operators, and would miss opsel's."""
@@ -43,6 +46,9 @@ class Routing(TorchFunctionMode):
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         if func not in ROUTES:
+            if func is _MULTI_HEAD_ATTENTION and _redispatch is not None:
+                with self:  # Or the operators that it calls would not be seen.
+                    return _redispatch(func, types, args, kwargs)
             return func(*args, **kwargs) if kwargs else func(*args)
         name, route = ROUTES[func]
         kwargs = kwargs or {}

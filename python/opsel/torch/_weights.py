@@ -24,11 +24,11 @@ class _Watch:
     # Whose data the storage held when it was marked, and the copy that was made of it.
     identity: object = None
     packed: opsel.Packed | None = None
+    # Marking is not safe beside another thread's request for the pointer.
+    lock: threading.Lock = dataclasses.field(default_factory=threading.Lock)
 
 
 _watches: weakref.WeakKeyDictionary[torch.UntypedStorage, _Watch] = weakref.WeakKeyDictionary()
-# Marking is not safe beside another thread's request for the pointer.
-_marking = threading.Lock()
 
 
 def _identity(weight: Tensor, transposed: bool) -> object:
@@ -51,11 +51,14 @@ def multiply(weight: Tensor, transposed: bool, product: Callable[[object], Tenso
     identity = _identity(weight, transposed)
     packed = watch.packed
     if packed is not None and torch._C._is_cow_tensor(weight) and watch.identity == identity:
-        return product(packed)
+        try:
+            return product(packed)
+        except opsel.UnavailableError:  # The settings have changed, and no longer read this format.
+            watch.packed = None
     if not watch.can_be_marked:
         return product(weight.mT if transposed else weight)
 
-    with _marking:
+    with watch.lock:
         is_settled = torch._C._is_cow_tensor(weight) and watch.identity == identity
         if not is_settled:
             watch.packed = watch.identity = None
