@@ -7,7 +7,7 @@ from opsel._native import run
 from opsel._types import AnyArray, Array, Sizes
 
 
-def _window(
+def window_of(
     kernel: Sizes, stride: Sizes | None, padding: Sizes, dilation: Sizes, ceil_mode: bool
 ) -> dict[str, object]:
     return {
@@ -70,7 +70,7 @@ def max_pool(
     `stride` defaults to `kernel`. `padding` may list every start and then every end. NaN wins.
     `return_indices` adds each maximum's int64 position within its channel's plane.
     """
-    attributes = _window(kernel, stride, padding, dilation, ceil_mode)
+    attributes = window_of(kernel, stride, padding, dilation, ceil_mode)
     attributes["indices"] = return_indices
     return run("max_pool", {"x": x}, attributes, out, None, algo)
 
@@ -91,7 +91,7 @@ def avg_pool(
 
     `count_include_pad` counts declared padding, but never the overhang of `ceil_mode`.
     """
-    attributes = _window(kernel, stride, padding, dilation, ceil_mode)
+    attributes = window_of(kernel, stride, padding, dilation, ceil_mode)
     attributes["count_include_pad"] = count_include_pad
     return run("avg_pool", {"x": x}, attributes, out, None, algo)
 
@@ -156,7 +156,7 @@ def avg_pool_backward(
     algo: str | None = None,
 ) -> Array:
     """Return the gradient of the input of an `avg_pool` with the same arguments."""
-    attributes = _window(kernel, stride, padding, dilation, ceil_mode)
+    attributes = window_of(kernel, stride, padding, dilation, ceil_mode)
     attributes.update(count_include_pad=count_include_pad, size=_spatial(input_shape, grad))
     return run("avg_pool_backward", {"grad": grad}, attributes, out, None, algo)
 

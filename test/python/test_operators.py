@@ -156,7 +156,7 @@ def test_reductions(name, dim):
         assert_close(result, np.asarray(expected(x, axis=dim, keepdims=keep)))
 
 
-@pytest.mark.parametrize("dtype", "? b B h i l q e f d F D".split())
+@pytest.mark.parametrize("dtype", "?bBhilqefdFD")
 def test_every_numpy_type(dtype):
     x = np.array([1, 0, 1], dtype)
     assert opsel.cumsum(x, 0).tolist() == [1, 1, 2]

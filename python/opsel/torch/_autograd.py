@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 import opsel
+from opsel._pooling import window_of
 from opsel._types import Sizes
 
 Gradients = tuple[Tensor | None, ...]
@@ -174,9 +175,7 @@ def max_pool(
 ) -> Tensor | tuple[Tensor, Tensor]:
     """`opsel.max_pool` with autograd. Indices are computed only if something needs them."""
     _require_tensors(x=x)
-    window: dict[str, Any] = dict(
-        kernel=kernel, stride=stride, padding=padding, dilation=dilation, ceil_mode=ceil_mode
-    )
+    window: dict[str, Any] = window_of(kernel, stride, padding, dilation, ceil_mode)
     if return_indices:
         return _MaxPool.apply(x, window)
     if x.requires_grad and torch.is_grad_enabled():

@@ -100,6 +100,8 @@ def accelerate(model: Model) -> Model:
 def restore(model: Model) -> Model:
     """Undo `accelerate`, free the packed weights, and return `model`."""
     if _is_accelerated(model):
-        model.forward = model.forward.args[0]
+        original = vars(model).pop("forward").args[0]
+        if model.forward != original:  # Something else had replaced it first.
+            model.forward = original
     _weights.forget(model)
     return model

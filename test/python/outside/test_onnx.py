@@ -66,9 +66,13 @@ def window(x, kernel_shape, strides=1, pads=0, dilations=1, ceil_mode=0, auto_pa
         total = np.maximum((sizes - 1) // strides * strides + spans - sizes, 0)
         starts = (total + (auto_pad == b"SAME_LOWER")) // 2
         pads = [*starts, *(total - starts)]
-    return dict(
-        kernel=kernel_shape, stride=strides, padding=pads, dilation=dilations, ceil_mode=ceil_mode
-    )
+    return {
+        "kernel": kernel_shape,
+        "stride": strides,
+        "padding": pads,
+        "dilation": dilations,
+        "ceil_mode": ceil_mode,
+    }
 
 
 def max_pool(algo, x, *, storage_order=0, **attributes):
