@@ -30,11 +30,13 @@ class ChannelsPass final : public Pass {
         target_(pooling.is_backward ? pooling.image : pooling.pooled),
         axes_{Runs(pooling.window.depth), Runs(pooling.window.height), Runs(pooling.window.width)},
         kernels_(kernels_for(pooling, tuning.isa, longest_list(pooling))),
-        walks_(kernels_.walk && !pooling.is_backward && walks(pooling.window.width)),
-        walk_length_(std::max(kShortestWalk, tuning.tile_bytes / kWalksPerTile /
-                                                 (pooling.channels * pooling.window.width.stride *
-                                                  size_of(pooling.dtype)))) {
+        walks_(kernels_.walk && !pooling.is_backward && walks(pooling.window.width)) {
     const Window& window = pooling.window;
+    // A walk starts by reading again the columns that overlapping windows share.
+    const std::int64_t shortest = window.width.kernel > window.width.stride ? 8 : 1;
+    const std::int64_t pixels =
+        tuning.tile_bytes / kWalksPerTile / (pooling.channels * size_of(pooling.dtype));
+    walk_length_ = std::max(shortest, pixels / window.width.stride);
     // Hardware prefetching is as good while whole cache lines come from a cache.
     prefetches_ = tuning.isa < Isa::kAvx512 ||
                   pooling.planes() * (window.inputs() + window.outputs()) * size_of(pooling.dtype) >
@@ -70,7 +72,7 @@ class ChannelsPass final : public Pass {
 
  private:
   // Each vector of channels walks over a few pixels, which stay in the nearest cache for the next.
-  static constexpr std::int64_t kShortestWalk = 4;
+
   static constexpr std::int64_t kWalksPerTile = 128;
   static constexpr std::int64_t kCachedBytes = 4 << 20;
 

@@ -115,11 +115,13 @@ class Separable final : public PassAlgorithm {
     return StagedPass::accepts(pooling, isa, kMostColumns);
   }
 
-  bool prefers(const Pooling& pooling, Isa /*isa*/) const override {
+  bool prefers(const Pooling& pooling, Isa isa) const override {
     const Axis& width = pooling.window.width;
-    // Long windows are read in order here, and by `channels` in columns of short pieces.
+    // Long windows are read in whole rows here, where `channels` repeats work to fill its groups.
     constexpr std::int64_t kManyTaps = 128;
-    if (most_taps(pooling.window) >= kManyTaps) return true;
+    const std::int64_t group = kGroup * kernels_for(pooling, isa, 1).fold.lanes;
+    if (most_taps(pooling.window) >= kManyTaps && group > 0 && pooling.channels % group != 0)
+      return true;
     const bool is_walked = walks(width) && pooling.window.height.kernel == width.kernel;
     return slides(width) && (!is_walked || pooling.has_indices());
   }
