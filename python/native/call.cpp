@@ -10,8 +10,6 @@
 namespace opsel::python {
 namespace {
 
-const char* text_of(nb::handle text) { return nb::borrow<nb::str>(text).c_str(); }
-
 bool is_list(nb::handle object) {
   return PyList_Check(object.ptr()) || PyTuple_Check(object.ptr());
 }
@@ -94,6 +92,12 @@ void* stream_of(const Array& array) {
 }
 
 }  // namespace
+
+const char* text_of(nb::handle text) {
+  const char* letters = PyUnicode_AsUTF8(text.ptr());
+  if (letters == nullptr) throw nb::python_error();
+  return letters;
+}
 
 Call::Call(const char* op, const nb::dict& inputs, const nb::dict& attributes, bool takes_lists)
     : op_(op), takes_lists_(takes_lists) {

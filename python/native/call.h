@@ -12,6 +12,9 @@ namespace opsel::python {
 
 using SharedProblem = std::shared_ptr<opsel_problem>;
 
+// The UTF-8 of a str, which lives as long as it does.
+const char* text_of(nb::handle text);
+
 // Packed weights, and the array that they stand for.
 struct PackedArray {
   Packed packed;

@@ -67,7 +67,9 @@ class Capsules : public Library {
   Array make(const opsel_operand& wanted, const Array& like) const override {
     Array made(wanted.name, {});
     made.set_layout(wanted);
-    const auto list = [&](const Dims& dims) { return std::vector(&dims[0], &dims[0] + made.rank); };
+    const auto list = [&](const Dims& dims) {
+      return std::vector(dims.begin(), dims.begin() + made.rank);
+    };
     made.object = hooks_.attr("empty")(like.object, static_cast<int>(made.dtype), list(made.shape),
                                        list(made.strides));
     share(made);
@@ -94,8 +96,7 @@ class Capsules : public Library {
     if (managed == nullptr) throw nb::python_error();
     if (managed->version.major != DLPACK_MAJOR_VERSION) array.refuse_value("needs a newer DLPack");
     read(array, managed->dl_tensor);
-    array.is_read_only =
-        (managed->flags & (DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED)) != 0;
+    array.is_read_only = (managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0;
   }
 
   nb::object hooks_;

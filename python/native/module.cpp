@@ -33,7 +33,7 @@ const char* optional_text(nb::handle text, const char* name) {
   if (!nb::isinstance<nb::str>(text)) {
     throw nb::type_error((std::string(name) + " must be a string").c_str());
   }
-  return nb::cast<const char*>(text);
+  return text_of(text);
 }
 
 template <bool kTakesLists>

@@ -64,7 +64,7 @@ class Library:
         if array.__dlpack_device__()[0] in _DLPACK_CUDA_DEVICES:
             stream = self.stream(array) or _DLPACK_DEFAULT_STREAM
         try:
-            return array.__dlpack__(stream=stream, max_version=(1, 0))
+            return array.__dlpack__(stream=stream, max_version=(1, 0), copy=False)
         except TypeError:  # The producer predates DLPack 1.0.
             return array.__dlpack__(stream=stream)
 

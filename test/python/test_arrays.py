@@ -147,6 +147,8 @@ BAD_CALLS = [
     (TypeError, "list of arrays", lambda: opsel.grouped_matmul(ONES, ONES)),
     (ValueError, "4 columns", lambda: opsel.matmul(ONES, ONES[:3])),
     (ValueError, "gelu", lambda: opsel.matmul(ONES, ONES, activation="gleu")),
+    (ValueError, "surrogate", lambda: opsel.matmul(ONES, ONES, activation="\ud800")),
+    (ValueError, "surrogate", lambda: opsel.sum(ONES, algo="\ud800")),
     (ValueError, "algorithm", lambda: opsel.matmul(ONES, ONES, algo="nonesuch")),
     (ValueError, "dim", lambda: opsel.cumsum(ONES, 2)),
     (ValueError, "dim", lambda: opsel.cumsum(ONES, 0.5)),

@@ -88,10 +88,11 @@ DECLINED = [
 
 @pytest.mark.parametrize("call", DECLINED)
 def test_other_forms_stay_with_pytorch(call):
+    expected = call()
     with Routing() as routing:
         result = call()
     assert routing.declined and not routing.routed
-    assert_close(result, call(), rtol=0, atol=0)
+    assert_close(result, expected, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize(
@@ -274,6 +275,8 @@ def test_an_accelerated_model_is_still_an_ordinary_module(packs):
 def test_tracers_see_pytorch_operators():
     layer, x = accelerate(nn.Linear(16, 16)), torch.ones(2, 16)
     with torch.no_grad():
-        exported = torch.export.export(layer, (x,)).module()
-        for traced in (torch.jit.trace(layer, x), exported, torch.compile(layer, backend="eager")):
+        tracers = [torch.export.export(layer, (x,)).module(), torch.compile(layer, backend="eager")]
+        if hasattr(torch.jit, "trace"):  # Recent versions have dropped it.
+            tracers.append(torch.jit.trace(layer, x))
+        for traced in tracers:
             assert_close(traced(2 * x), layer(2 * x))
