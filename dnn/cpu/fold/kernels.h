@@ -1,6 +1,7 @@
 // The interface between the plans of scans and reductions, which know no types, and their kernels.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -16,6 +17,10 @@ enum class Direction : std::uint8_t { kAlong, kAcross };
 
 // Lines are cut only at multiples of this, so that a result's bits do not depend on the cuts.
 inline constexpr std::int64_t kFoldBlock = 512;
+// Those of narrow elements are cut still less often.
+constexpr std::int64_t longest_block(std::int64_t element_bytes) {
+  return std::max(kFoldBlock, 2048 / element_bytes);
+}
 
 // The same stretch of several lines. Arrays are indexed by FoldRole.
 struct Tile {
@@ -75,7 +80,7 @@ using TileKernel = void (*)(const Tile&, States);
 
 struct FoldKernels {
   // How far a line may be rearranged.
-  enum class Freedom : std::uint8_t { kNone, kCutAlong, kCut, kReorder };
+  enum class Freedom : std::uint8_t { kNone, kCut, kReorder };
 
   // What the kernels read, and what those of a scan write.
   DType type;
@@ -93,9 +98,6 @@ struct FoldKernels {
 
   TileKernel in(Direction direction) const {
     return direction == Direction::kAlong ? along : across;
-  }
-  bool may_cut(Direction direction) const {
-    return freedom >= (direction == Direction::kAlong ? Freedom::kCutAlong : Freedom::kCut);
   }
 };
 

@@ -163,7 +163,6 @@ struct Plain {
     });
   }
 
-  template <class T>
   using Short = Folding;
 
   template <class T>
@@ -309,13 +308,54 @@ struct GrowingWide {
   }
 };
 
-// Across lines it is the defining loop, which keeps no reach: such lines cannot be cut.
-struct GuardedProduct : Plain<Prod<double>> {
+// The defining loop of a product, which also notes whether it ever strays from 1 by 2^kReach.
+struct Watched {
+  using Factors = Mapped<Prod<double>>;
+  using D = Factors::D;
+  using DI = hn::RebindToSigned<D>;
+  static constexpr std::int64_t kReach = 256;
+  struct Term {
+    hn::Vec<D> product;
+    hn::Vec<DI> exponents;  // The union of their bits, counted from -kReach.
+  };
+
+  template <class T, class Count>
+  HWY_INLINE hn::Vec<D> term(const T* x, Count count, int /*vector*/) const {
+    return Factors().term(x, count);
+  }
+  static HWY_INLINE Term apply(Term earlier, hn::Vec<D> factors) {
+    const auto product = hn::Mul(earlier.product, factors);
+    const auto from_lowest =
+        hn::Sub(hn::BitCast(DI(), product), hn::Set(DI(), (1023 - kReach) << 52));
+    return {product, hn::Or(earlier.exponents, from_lowest)};
+  }
+  static HWY_INLINE hn::Vec<D> reach(Term term) {
+    const auto outside = hn::And(term.exponents, hn::Set(DI(), (2048 - 2 * kReach) << 52));
+    return hn::IfThenElse(hn::RebindMask(D(), hn::Eq(outside, hn::Zero(DI()))),
+                          hn::Set(D(), kReach), hn::Inf(D()));
+  }
+};
+
+template <class T>
+struct GuardedProduct {
+  using D = Watched::D;
+  static constexpr int kGroup = 4;
   using Combiner = GuardedProd;
   using State = GuardedProd::State;
-  static constexpr std::int64_t kBlock = kFoldBlock;
+  static constexpr std::int64_t kBlock = longest_block(sizeof(T));
 
-  template <class T>
+  template <class Strip>
+  static HWY_INLINE void take_strip(States states, const Strip& strip) {
+    using Planes = VectorState<GuardedProd>;
+    const auto folded = strip.fold(Watched(), [&](int k) OPSEL_INLINE_LAMBDA {
+      return Watched::Term{Planes::load(states, k * kLanes<D>)[0], hn::Zero(Watched::DI())};
+    });
+    unrolled<Strip::kVectors>([&](int k) OPSEL_INLINE_LAMBDA {
+      const auto reach = hn::Max(Planes::load(states, k * kLanes<D>)[1], Watched::reach(folded[k]));
+      Planes::store(states, k * kLanes<D>, {folded[k].product, reach});
+    });
+  }
+
   static HWY_NOINLINE State take_block(State state, const T* x, std::int64_t count) {
     if constexpr (hwy::IsSpecialFloat<T>()) {
       // Lanes of f32 are precise enough for halves, if none of them left its range on the way.
@@ -341,26 +381,24 @@ struct GuardedProduct : Plain<Prod<double>> {
   }
 
   // A short line has too few roundings to need wider lanes.
-  template <class T>
   using Short = Growing<LaneOf<T>>;
 
-  template <class T>
-  static HWY_INLINE void take_totals(States states, typename Short<T>::Term totals, const T* x,
+  static HWY_INLINE void take_totals(States states, typename Short::Term totals, const T* x,
                                      const Tile& tile, std::int64_t lines) {
-    const typename Short<T>::D d;
+    const typename Short::D d;
     if (tile.position == 0 && lines == kLanes<decltype(d)> &&
-        hn::AllTrue(d, Short<T>::is_in_range(totals))) {
+        hn::AllTrue(d, Short::is_in_range(totals))) {
       // Nothing came before, so there is no range to leave.
       merge_into<Prod<double>>(states, totals.product);
-      std::fill_n(states.plane<double>(1), kLanes<decltype(d)>, Short<T>::kReach);
+      std::fill_n(states.plane<double>(1), kLanes<decltype(d)>, Short::kReach);
       return;
     }
     std::array<LaneOf<T>, kLanes<decltype(d)>> products;
-    hn::StoreU(hn::IfThenElse(Short<T>::is_in_range(totals), totals.product, hn::NaN(d)), d,
+    hn::StoreU(hn::IfThenElse(Short::is_in_range(totals), totals.product, hn::NaN(d)), d,
                products.data());
     for (std::int64_t line = 0; line < lines; ++line) {
       const State before = StatesOf<GuardedProd>::load(states, line);
-      State after = GuardedProd::combine(before, {products[line], Short<T>::kReach});
+      State after = GuardedProd::combine(before, {products[line], Short::kReach});
       if (HWY_UNLIKELY(std::isnan(after.value))) {
         after = take_block(before, x + line * tile.pitch[kFoldX], tile.length);
       }

@@ -31,7 +31,7 @@ Tiling::Tiling(Direction direction, std::int64_t length, std::int64_t inner,
   // Half the buffer leaves room in the L1 cache for the operands that stream through it.
   const auto capacity = static_cast<std::int64_t>(
       std::bit_floor<std::uint64_t>(StagingBuffer::kBytes / (transposes ? 1 : 2) / element_bytes));
-  const std::int64_t unit = direction == Direction::kAlong ? kFoldBlock : 16;
+  const std::int64_t unit = direction == Direction::kAlong ? longest_block(element_bytes) : 16;
   length = std::max<std::int64_t>(length, 1);
   // A power of two, so that no vector across one tile's lines reaches the next tile's states.
   const auto least_length = std::bit_ceil<std::uint64_t>(std::min(length, unit));

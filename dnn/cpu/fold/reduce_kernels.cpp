@@ -37,13 +37,18 @@ void along(const Tile& given, States states) {
 // A vector's worth of lines at a time, which share the work of folding their lanes together.
 template <class Method, class T>
 void along_short(const Tile& given, States states) {
-  using Folding = typename Method::template Short<T>;
+  using Folding = typename Method::Short;
   using Term = typename Folding::Term;
   constexpr std::int64_t kStep = kLanes<typename Folding::D>;
   constexpr int kTogether = std::min<int>(4, kStep);
   const Tile tile = given;
   const std::int64_t whole = tile.length & -kStep;
   const std::int64_t pitch = tile.pitch[kFoldX];
+  const auto term = [pitch](const T* x, auto count) OPSEL_INLINE_LAMBDA {
+    // Narrower types are bound by arithmetic.
+    if constexpr (sizeof(T) >= 4) prefetch_run<kStep>(x, kStep * pitch);
+    return Folding().term(x, count);
+  };
   for (std::int64_t first = 0; first < tile.lines; first += kStep) {
     const T* x = static_cast<const T*>(tile.data[kFoldX]) + first * pitch;
     const std::int64_t lines = std::min(kStep, tile.lines - first);
@@ -56,11 +61,11 @@ void along_short(const Tile& given, States states) {
       unrolled<kTogether>([&](int k) OPSEL_INLINE_LAMBDA {
         // The last line is repeated to fill the group.
         starts[k] = x + std::min(line + k, lines - 1) * pitch;
-        folded[k] = Folding().term(starts[k] + whole, tile.length - whole);
+        folded[k] = term(starts[k] + whole, tile.length - whole);
       });
       for (std::int64_t i = 0; i < whole; i += kStep) {
         unrolled<kTogether>([&](int k) OPSEL_INLINE_LAMBDA {
-          folded[k] = Folding::apply(folded[k], Folding().term(starts[k] + i, Whole()));
+          folded[k] = Folding::apply(folded[k], term(starts[k] + i, Whole()));
         });
       }
       total = Folding::in_pairs(folded[0], folded[1]);
@@ -160,7 +165,7 @@ FoldKernels kernels_for(Fold fold, DType type) {
   } else if constexpr (!std::is_integral_v<T>) {
     if (fold == Fold::kSum) return kernels<Plain<Sum<double>, Sum<Lane>>, T>(type, DType::kF64);
     if (fold == Fold::kProduct) {
-      return kernels<GuardedProduct, T>(type, DType::kF64, Freedom::kCutAlong, 0.03);
+      return kernels<GuardedProduct<T>, T>(type, DType::kF64, Freedom::kCut, 0.03);
     }
     // Halves are widened on their way in, which costs little beside the exponentials.
     return kernels<ShiftedSum<Lane>, Lane>(is_half(type) ? DType::kF32 : type, DType::kF64,

@@ -12,9 +12,9 @@ namespace {
 std::int64_t parts_across(const Reduction& reduction) {
   const std::int64_t width = inner_size(reduction.lines);
   const std::int64_t panels = reduction.count() / width;
-  const std::int64_t rows_worth_a_merge = width < PanelStates::kLines ? 64 : 1024;
+  const double rows_worth_a_merge = width < PanelStates::kLines ? 64 : 1024;
   const auto affordable = static_cast<std::int64_t>(
-      std::sqrt(static_cast<double>(reduction.length() / rows_worth_a_merge)));
+      std::sqrt(static_cast<double>(reduction.length()) / rows_worth_a_merge));
   const std::int64_t parts =
       std::min({affordable, reduction.length() * width / 16384, (panels == 1 ? 64 : 24 / panels)});
   return static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(std::max<std::int64_t>(parts, 1)));
@@ -33,8 +33,9 @@ class ColumnReduce final : public ReduceAlgorithm {
  private:
   ReduceMethod method(const Reduction& reduction, Isa isa) const override {
     const FoldKernels kernels = *vector_kernels(reduction, isa);
-    return {kernels, Direction::kAcross,
-            kernels.may_cut(Direction::kAcross) ? parts_across(reduction) : 1};
+    // A part of a real product that holds a zero would have to be done again.
+    const bool is_cut = kernels.freedom == FoldKernels::Freedom::kReorder;
+    return {kernels, Direction::kAcross, is_cut ? parts_across(reduction) : 1};
   }
 };
 

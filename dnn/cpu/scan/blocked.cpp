@@ -125,14 +125,10 @@ class BlockedScan final : public Algorithm {
 
   Availability is_available(const Problem& problem, const Machine& machine) const override {
     const Scan scan(problem);
-    const std::optional<ScanKernels> kernels = vector_kernels(scan, machine.isa);
-    if (!kernels) return vector_availability(scan, machine.isa);
+    if (!vector_kernels(scan, machine.isa)) return vector_availability(scan, machine.isa);
     if (machine.threads == 1) return "there is only one thread";
     if (scan.count() > kMostLines) return "there are too many lines";
-    if (scan.length < 64) return "the lines are too short";
-    return kernels->totals.may_cut(natural_direction(scan))
-               ? kAvailable
-               : "it cuts only those products whose factors are neighbours";
+    return scan.length < 64 ? "the lines are too short" : kAvailable;
   }
 
   std::vector<Config> configs(const Problem& problem, const Machine& machine) const override {

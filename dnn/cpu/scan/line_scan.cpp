@@ -55,7 +55,7 @@ bool has_enough_lines(const Problem& problem, const Machine& machine) {
   const ScanKernels kernels = *vector_kernels(scan, machine.isa);
   const Direction direction = natural_direction(scan);
   const int threads = machine.threads_for(estimated_nanoseconds(problem, kernels.scan) / 4);
-  if (threads == 1 || !kernels.totals.may_cut(direction) || scan.length < 64 * threads) return true;
+  if (threads == 1 || scan.length < 64 * threads) return true;
   const std::int64_t inner = inner_size(scan.lines[kFoldOut]);
   // Shorter pieces of a row waste what the hardware prefetches.
   constexpr std::int64_t kLeastBytes = 1024;
