@@ -18,8 +18,8 @@ class RowReduce final : public ReduceAlgorithm {
     const Reduction reduction(problem);
     const Layout line = line_as_read(reduction, *vector_kernels(reduction, machine.isa));
     // Lines of a few elements leave vectors nearly empty, and are better transposed.
-    constexpr std::int64_t kFew = 4;
-    if (reduction.length() <= kFew && inner_size(reduction.lines) >= 16) return false;
+    const std::int64_t few = reduction.fold == Fold::kLogSumExp ? 64 : 4;
+    if (reduction.length() <= few && inner_size(reduction.lines) >= 16) return false;
     return natural_direction(reduction.lines, line.strides[-1]) == Direction::kAlong &&
            (line.rank() == 1 || line.shape[-1] < kShortRun || line.strides[-1] != 1);
   }

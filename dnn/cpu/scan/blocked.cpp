@@ -10,9 +10,6 @@
 namespace opsel::dnn::cpu {
 namespace {
 
-// With more lines, sharing them out is better, and the carries would need a large workspace.
-constexpr std::int64_t kMostLines = 4096;
-
 class BlockedPlan final : public Plan {
  public:
   BlockedPlan(const Scan& scan, const ScanKernels& kernels, const Config& config, Builder& builder)
@@ -127,7 +124,7 @@ class BlockedScan final : public Algorithm {
     const Scan scan(problem);
     if (!vector_kernels(scan, machine.isa)) return vector_availability(scan, machine.isa);
     if (machine.threads == 1) return "there is only one thread";
-    if (scan.count() > kMostLines) return "there are too many lines";
+    if (scan.count() > kMostLinesToCut) return "there are too many lines";
     return scan.length < 64 ? "the lines are too short" : kAvailable;
   }
 

@@ -1,5 +1,6 @@
 #include "dnn/cpu/scan/line_scan.h"
 
+#include <algorithm>
 #include <memory>
 #include <utility>
 
@@ -55,14 +56,13 @@ bool has_enough_lines(const Problem& problem, const Machine& machine) {
   const ScanKernels kernels = *vector_kernels(scan, machine.isa);
   const Direction direction = natural_direction(scan);
   const int threads = machine.threads_for(estimated_nanoseconds(problem, kernels.scan) / 4);
-  if (threads == 1 || scan.length < 64 * threads) return true;
+  if (threads == 1 || scan.count() > kMostLinesToCut || scan.length < 64 * threads) return true;
   const std::int64_t inner = inner_size(scan.lines[kFoldOut]);
-  // Shorter pieces of a row waste what the hardware prefetches.
-  constexpr std::int64_t kLeastBytes = 1024;
+  // Threads with shorter pieces of each row prefetch each other's output, and fight over it.
+  const std::int64_t least_piece = is_half(scan.dtype(kFoldOut)) ? 256 : 512;
+  const std::int64_t pieces = std::max<std::int64_t>(inner / least_piece, 1);
   const std::int64_t shares =
-      direction == Direction::kAlong
-          ? scan.count()
-          : scan.count() / inner * ceil_div(inner * size_of(scan.dtype(kFoldOut)), kLeastBytes);
+      direction == Direction::kAlong ? scan.count() : scan.count() / inner * pieces;
   constexpr double kFirstPass = 0.35;
   return static_cast<double>(ceil_div(shares, threads)) <=
          static_cast<double>(shares) * (1 + kFirstPass) / (threads + kFirstPass);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 #include <vector>
 
@@ -23,6 +24,9 @@ class LineScanAlgorithm : public Algorithm {
 };
 
 Availability vector_availability(const Scan& scan, Isa isa);
+
+// With more lines, sharing them out is better, and the carries would need a large workspace.
+inline constexpr std::int64_t kMostLinesToCut = 4096;
 
 // Whether threads do better to share the lines than to cut each of them, in two passes.
 bool has_enough_lines(const Problem& problem, const Machine& machine);

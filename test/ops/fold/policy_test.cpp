@@ -88,7 +88,7 @@ TEST(FoldPolicy, EveryPolicyHasAFastAlgorithm) {
   if (!is_on_cpu()) GTEST_SKIP();
   for (const std::string_view op : kOperators) {
     for (const std::string_view x :
-         {"f32:1x500000", "f16:64x50257", "bf16:8x900x64", "i32:9x99:s0x-2"}) {
+         {"f32:1x500000", "f16:64x50257", "bf16:8x900x64", "f32:7x900x1000", "i32:9x99:s0x-2"}) {
       for (const dnn::Traits traits : {0, +OPSEL_DETERMINISTIC, +OPSEL_BATCH_INVARIANT}) {
         const std::string text = concat(op, " x=", x, " dim=1");
         const std::string name = pick(*contexts()[1], parse(text), traits).choice.algorithm;
