@@ -70,7 +70,7 @@ TEST(DISABLED_HugePooling, ChannelsFirst) {
 }
 
 TEST(DISABLED_HugePooling, ChannelsLast) {
-  EXPECT_EQ(check_huge("max_pool x=bf16:1x64x5900x5900:nhwc kernel=3 stride=8 indices=true"),
+  EXPECT_EQ(check_huge("max_pool x=bf16:1x64x5900x5900:nhwc kernel=3 stride=8"),
             Names({"channels", "separable", "portable"}));
 }
 
