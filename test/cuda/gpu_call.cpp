@@ -72,12 +72,16 @@ void GpuCall::execute(const runtime::Executable& executable, void* stream) const
   executable.execute(arguments_, workspace_.get(), executable.workspace(), stream);
 }
 
-std::string GpuCall::mismatch(void* stream) {
-  if (cudaStreamSynchronize(static_cast<cudaStream_t>(stream)) != cudaSuccess) return "it faulted";
+void GpuCall::download(void* stream) {
+  ASSERT_EQ(cudaStreamSynchronize(static_cast<cudaStream_t>(stream)), cudaSuccess);
   for (int i = 0; i < problem_.size(); ++i) {
     if (!problem_.is_output(i)) continue;
     device_.accelerator()->copy(host_data_[i], buffers_[i].get(), std::ssize(host_[i]));
   }
+}
+
+std::string GpuCall::mismatch(void* stream) {
+  download(stream);
   return dnn::Expectation(problem_, host_data_, 1e7).find_mismatch(host_data_);
 }
 

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -46,7 +47,10 @@ class GpuCall {
   // Gives it a workspace, so that `execute` need not allocate.
   void prepare(const runtime::Executable& executable);
   void execute(const runtime::Executable& executable, void* stream) const;
-  // Waits for the stream. Returns how the outputs differ from the reference, or nothing.
+  // Waits for the stream, and fetches the outputs.
+  void download(void* stream);
+  std::span<const std::byte> output() const { return host_.back(); }
+  // Downloads them, and returns how the outputs differ from the reference, or nothing.
   std::string mismatch(void* stream);
 
  private:

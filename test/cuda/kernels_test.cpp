@@ -2,10 +2,12 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "src/heuristic.h"
@@ -33,6 +35,31 @@ void for_each_plan(GpuCall& call, Visit visit) {
     const runtime::Executable executable(context, call.problem(), canonical, std::move(planned));
     call.prepare(executable);
     visit(executable);
+  }
+}
+
+// The two problems differ in their first size, so the smaller one's operands start the larger's.
+TEST(Policies, ARowsBitsDoNotDependOnItsBatch) {
+  runtime::Context& context = *contexts().front();
+  for (const auto& [before, after] : std::vector<std::pair<const char*, const char*>>{
+           {"matmul b=f16:200x40 a=f16:", "x200 out=f32"},
+           {"matmul b=f32:200x40 a=f32:", "x200"},
+           {"avg_pool kernel=3x3 x=f32:", "x16x9x9:nhwc"},
+           {"cumsum dim=1 x=f64:", "x2100"},
+           {"sum dim=1 x=f64:", "x2100"}}) {
+    GpuCall batch(context, dnn::concat(before, 300, after));
+    GpuCall row(context, dnn::concat(before, 1, after));
+    for (int i = 0; !row.problem().is_output(i); ++i) row.replace(i, batch.arguments()[i].data);
+    for (GpuCall* call : {&batch, &row}) {
+      const auto executable =
+          runtime::make_executable(context, call->problem(), {.required = OPSEL_BATCH_INVARIANT});
+      call->prepare(executable);
+      call->execute(executable, nullptr);
+      call->download(nullptr);
+    }
+    EXPECT_TRUE(std::ranges::equal(row.output(), batch.output().first(row.output().size())))
+        << before;
+    EXPECT_EQ(batch.mismatch(nullptr), "") << before;
   }
 }
 
