@@ -115,8 +115,9 @@ def measure(text: str, arguments: argparse.Namespace) -> Row:
         check=True,
     )
     report = json.loads(done.stdout)[0]
-    pick = next(each for each in report["results"] if each["pick"])
-    default = (each["seconds"] for each in report["results"] if each["choice"].startswith("cublas["))
+    results = report["results"]
+    pick = next(each for each in results if each["pick"])
+    default = (each["seconds"] for each in results if each["choice"].startswith("cublas["))
     times = next(default, None), time_torch(text, device), time_copy(report["bytes"], device)
     return Row(text, pick["choice"], pick["seconds"], *times)
 

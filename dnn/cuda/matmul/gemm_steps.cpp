@@ -37,7 +37,7 @@ ProductView with_sums_of(const ProductView& from, ProductView view) {
 Availability factors_refusal(const Product& product, bool takes_int8) {
   const DType a = product[kA].dtype;
   if (a != product[kB].dtype) return "cuBLAS needs factors of one type";
-  if (is_integer(a) && !(takes_int8 && a == DType::kI8)) return "it lacks this integer type";
+  if (is_integer(a) && (!takes_int8 || a != DType::kI8)) return "it lacks this integer type";
   return product.alpha == 0 ? "nothing is multiplied" : kAvailable;
 }
 

@@ -130,7 +130,7 @@ struct Machine {
   std::recursive_mutex mutex;
   Memory memory;
   std::array<CUstream_st, kGpus> defaults = {{{0}, {1}}};
-  std::set<CUstream_st*> streams = {&defaults[0], &defaults[1]};
+  std::set<CUstream_st*> streams = {&defaults.front(), &defaults.back()};
 };
 
 // The machine, for as long as one call lasts. It outlives every static that holds a buffer.
