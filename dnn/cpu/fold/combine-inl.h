@@ -49,8 +49,8 @@ struct VectorState {
 template <class C>
 struct Vector;
 
-// Op::apply combines two vectors of values.
-template <class C, class Op>
+// Vector<C>::apply combines two vectors of values.
+template <class C>
 struct PlainVector : VectorState<C> {
   using typename VectorState<C>::D;
   using typename VectorState<C>::State;
@@ -59,7 +59,7 @@ struct PlainVector : VectorState<C> {
   static HWY_INLINE V identity() { return hn::Set(D(), C::identity()); }
   static HWY_INLINE State lift(V x, hn::Vec<hn::RebindToSigned<D>> /*position*/) { return {x}; }
   static HWY_INLINE State combine(State earlier, State later) {
-    return {Op::apply(earlier[0], later[0])};
+    return {Vector<C>::apply(earlier[0], later[0])};
   }
   static HWY_INLINE V result(State state) { return state[0]; }
 };
@@ -117,14 +117,14 @@ HWY_INLINE void make_running(std::array<typename Op::State, kCount>& states) {
 }
 
 template <class T>
-struct Vector<Sum<T>> : PlainVector<Sum<T>, Vector<Sum<T>>> {
+struct Vector<Sum<T>> : PlainVector<Sum<T>> {
   using V = hn::Vec<hn::ScalableTag<T>>;
   static HWY_INLINE V apply(V earlier, V later) { return hn::Add(earlier, later); }
   static HWY_INLINE T total(V lanes) { return hn::ReduceSum(hn::DFromV<V>(), lanes); }
 };
 
 template <class T>
-struct Vector<Prod<T>> : PlainVector<Prod<T>, Vector<Prod<T>>> {
+struct Vector<Prod<T>> : PlainVector<Prod<T>> {
   using V = hn::Vec<hn::ScalableTag<T>>;
   static HWY_INLINE V apply(V earlier, V later) { return hn::Mul(earlier, later); }
   static HWY_INLINE T total(V lanes) {
@@ -136,7 +136,7 @@ struct Vector<Prod<T>> : PlainVector<Prod<T>, Vector<Prod<T>>> {
 
 // Max and Min do as they like with a NaN, so it is carried by a mask.
 template <class T, bool kIsMax>
-struct Vector<Extremum<T, kIsMax>> : PlainVector<Extremum<T, kIsMax>, Vector<Extremum<T, kIsMax>>> {
+struct Vector<Extremum<T, kIsMax>> : PlainVector<Extremum<T, kIsMax>> {
   using D = hn::ScalableTag<T>;
   using V = hn::Vec<D>;
 

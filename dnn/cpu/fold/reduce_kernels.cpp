@@ -44,7 +44,7 @@ void along_short(const Tile& given, States states) {
   const Tile tile = given;
   const std::int64_t whole = tile.length & -kStep;
   const std::int64_t pitch = tile.pitch[kFoldX];
-  const auto term = [pitch](const T* x, auto count) OPSEL_INLINE_LAMBDA {
+  const auto term = [&](const T* x, auto count) OPSEL_INLINE_LAMBDA {
     // Narrower types are bound by arithmetic.
     if constexpr (sizeof(T) >= 4) prefetch_run<kStep>(x, kStep * pitch);
     return Folding().term(x, count);
