@@ -64,44 +64,57 @@ class DotsOf {
     }
   }
 
-  // Past the edge, the last one is repeated.
-  template <int kLines>
-  static HWY_INLINE auto lines(const std::byte* first, std::int64_t stride, std::int64_t count) {
-    std::array<const std::byte*, kLines> lines;
-#pragma GCC unroll 16
-    for (int i = 0; i < kLines; ++i) {
-      lines[i] = first;
-      first += i + 1 < count ? stride : 0;
+  // Lane i of the result is the total of sums[kFirst + i], once kSize is the number of lanes.
+  template <int kFirst, int kSize>
+  static HWY_INLINE V reduce(const std::array<V, kCount>& sums) {
+    if constexpr (kSize == 1) {
+      return sums[kFirst];
+    } else {
+      const V low = reduce<kFirst, kSize / 2>(sums);
+      const V high = reduce<kFirst + kSize / 2, kSize / 2>(sums);
+      return hn::Add(hn::ConcatEven(D(), high, low), hn::ConcatOdd(D(), high, low));
     }
-    return lines;
+  }
+
+  // Where there are too few rows or columns for a tile, the last one is repeated.
+  template <int kLines>
+  static HWY_INLINE auto offsets(std::int64_t stride, std::int64_t count) {
+    std::array<std::int64_t, kLines> offsets;
+#pragma GCC unroll 16
+    for (int i = 0; i < kLines; ++i) offsets[i] = std::min<std::int64_t>(i, count - 1) * stride;
+    return offsets;
   }
 
   template <int kRows>
   static void strip(const Dots& given, std::int64_t row, std::int64_t first, std::int64_t last) {
+    constexpr int kColumns = kCount / kRows;
     const Dots dots = given;  // Which the stores cannot change.
-    const auto a = lines<kRows>(dots.a + row * dots.a_stride, dots.a_stride, dots.rows - row);
-    for (std::int64_t column = first; column < last; column += kCount / kRows) {
-      tile<kRows>(dots, a, row, column);
+    const auto rows = offsets<kRows>(dots.a_stride, dots.rows - row);
+    const auto columns = offsets<kColumns>(dots.b_stride, dots.columns);
+    // A last tile that would overhang moves back instead.
+    const std::int64_t limit = std::max<std::int64_t>(dots.columns - kColumns, 0);
+    for (std::int64_t column = first; column < last; column += kColumns) {
+      tile<kRows, kColumns>(dots, rows, columns, row, std::min(column, limit));
     }
   }
 
-  template <int kRows>
-  static HWY_INLINE void tile(const Dots& dots, const std::array<const std::byte*, kRows>& a,
-                              std::int64_t row, std::int64_t column) {
-    constexpr int kColumns = kCount / kRows;
-    const auto b =
-        lines<kColumns>(dots.b + column * dots.b_stride, dots.b_stride, dots.columns - column);
+  template <int kRows, int kColumns>
+  static HWY_INLINE void tile(const Dots& dots, const std::array<std::int64_t, kRows>& rows,
+                              const std::array<std::int64_t, kColumns>& columns, std::int64_t row,
+                              std::int64_t column) {
+    const std::byte* const a = dots.a + row * dots.a_stride;
+    const std::byte* const b = dots.b + column * dots.b_stride;
     std::array<V, kCount> sums;
 #pragma GCC unroll 16
     for (int i = 0; i < kCount; ++i) sums[i] = hn::Zero(D());
 
     const auto step = [&]<bool kWhole>(std::int64_t k, std::int64_t count) HWY_ATTR {
-      std::array<decltype(load<A, kWhole>(a[0], 0, 0)), kRows> of_a;
+      std::array<decltype(load<A, kWhole>(a, 0, 0)), kRows> of_a;
 #pragma GCC unroll 16
-      for (int i = 0; i < kRows; ++i) of_a[i] = load<A, kWhole>(a[i], k, count);
+      for (int i = 0; i < kRows; ++i) of_a[i] = load<A, kWhole>(a + rows[i], k, count);
 #pragma GCC unroll 16
       for (int j = 0; j < kColumns; ++j) {
-        const auto of_b = load<B, kWhole>(b[j], k, count);
+        const auto of_b = load<B, kWhole>(b + columns[j], k, count);
 #pragma GCC unroll 16
         for (int i = 0; i < kRows; ++i) {
           sums[i * kColumns + j] = multiply_add(of_a[i], of_b, sums[i * kColumns + j]);
@@ -114,16 +127,8 @@ class DotsOf {
     }
     if (k < dots.depth) step.template operator()<false>(k, dots.depth - k);
 
-#pragma GCC unroll 4
-    for (int left = kCount / 2; left > 0; left /= 2) {
-#pragma GCC unroll 8
-      for (int i = 0; i < left; ++i) {
-        sums[i] = hn::Add(hn::ConcatEven(D(), sums[2 * i + 1], sums[2 * i]),
-                          hn::ConcatOdd(D(), sums[2 * i + 1], sums[2 * i]));
-      }
-    }
     std::array<Sum, kCount> totals;
-    hn::StoreU(sums[0], D(), totals.data());
+    hn::StoreU(reduce<0, kCount>(sums), D(), totals.data());
 #pragma GCC unroll 16
     for (int i = 0; i < kRows; ++i) {
       hwy::CopyBytes<kColumns * sizeof(Sum)>(

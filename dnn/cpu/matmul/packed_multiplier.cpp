@@ -76,7 +76,7 @@ PackedMultiplier::PackedMultiplier(const Work& work, const Blocking& blocking,
   if (work.has_constant_weights) {
     weights.emplace(product, machine.isa);
   } else {
-    packer_.emplace(b_, tiles_->b_type, tiles_->group, tiles_->lanes, machine.isa);
+    packer_.emplace(b_, *tiles_, machine.isa);
     if (forms.in_place && b_.has_contiguous_rows()) {
       in_place_ = &tile_kernels(machine.isa, *forms.in_place);
       sweeps_ = std::abs(b_.row_stride) > 8 * kLine;

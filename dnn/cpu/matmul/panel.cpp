@@ -56,19 +56,19 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace opsel::dnn::cpu {
 
-PanelPacker::PanelPacker(const Strided& b, DType stored, std::int64_t group, std::int64_t lanes,
-                         Isa isa)
+PanelPacker::PanelPacker(const Strided& b, const TileKernels& tiles, Isa isa)
     : b_(b),
-      group_(group),
-      lanes_(lanes),
-      word_(group * size_of(stored)),
-      copy_elements_(copy_kernel(isa, b.dtype, stored)) {
-  if (group == 1) {
+      group_(tiles.group),
+      lanes_(tiles.lanes),
+      word_(tiles.group * size_of(tiles.b_type)),
+      masks_(tiles.masks),
+      copy_elements_(copy_kernel(isa, b.dtype, tiles.b_type)) {
+  if (group_ == 1) {
     copy_groups_ = copy_elements_;
   } else if (b.has_contiguous_columns()) {
     copy_groups_ = copy_kernel(isa, DType::kI32, DType::kI32);
   } else if (b.has_contiguous_rows()) {
-    copy_groups_ = OPSEL_FOR_ISA(isa, select_interleave)(group);
+    copy_groups_ = OPSEL_FOR_ISA(isa, select_interleave)(group_);
   }
 }
 
@@ -76,7 +76,7 @@ void PanelPacker::pack(const std::byte* from, std::int64_t depth, std::int64_t c
                        std::byte* to) const {
   const std::int64_t step = step_bytes(columns);
   const std::int64_t whole = copy_groups_ == nullptr ? 0 : depth >> (group_ / 2);
-  const std::int64_t first_padded = step == columns * word_ ? whole : 0;
+  const std::int64_t first_padded = masks_ || step == columns * word_ ? whole : 0;
   if (first_padded < steps(depth)) {
     std::memset(to + first_padded * step, 0, (steps(depth) - first_padded) * step);
   }
@@ -92,7 +92,7 @@ void PanelPacker::pack(const std::byte* from, std::int64_t depth, std::int64_t c
 PackedWeights::PackedWeights(const Product& product, Isa isa)
     : b_(product[Product::kB]),
       tiles_(tile_kernels(isa, Forms::of(product[Product::kA].dtype, b_.dtype, isa).constant)),
-      packer_(b_, tiles_.b_type, tiles_.group, tiles_.lanes, isa),
+      packer_(b_, tiles_, isa),
       copy_(copy_kernel(isa, b_.dtype, b_.dtype)),
       depth_(product.stored_depth),
       columns_(product.columns),

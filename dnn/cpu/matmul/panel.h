@@ -14,8 +14,7 @@ namespace opsel::dnn::cpu {
 // `group` neighbours of each column side by side, padded with zeros to whole groups and vectors.
 class PanelPacker {
  public:
-  // `stored` is b's own type, or a wider one in groups of 1.
-  PanelPacker(const Strided& b, DType stored, std::int64_t group, std::int64_t lanes, Isa isa);
+  PanelPacker(const Strided& b, const TileKernels& tiles, Isa isa);
 
   std::int64_t step_bytes(std::int64_t columns) const {
     return ((columns + lanes_ - 1) & -lanes_) * word_;
@@ -31,6 +30,7 @@ class PanelPacker {
   std::int64_t group_;  // 1, 2 or 4.
   std::int64_t lanes_;
   std::int64_t word_;  // The bytes of one group.
+  bool masks_;         // The kernels never read the columns that pad a vector.
   CopyKernel copy_elements_;
   CopyKernel copy_groups_ = nullptr;  // Null where the strides do not allow it.
 };

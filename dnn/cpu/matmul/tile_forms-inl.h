@@ -148,10 +148,13 @@ struct DotRowsForm : DotPairsForm {
 
   template <class From>
   static HWY_INLINE hn::Vec<Words> b(From from, int /*part*/, std::int64_t available) {
-    const auto even = from.template load<std::uint16_t>(Words());
-    if (available == 1) return even;
-    return hn::Or(even,
-                  hn::ShiftLeft<16>(from.template load<std::uint16_t>(Words(), from.step >> 1)));
+    const hn::ScalableTag<std::uint16_t> both;
+    const hn::Half<decltype(both)> one;
+    const auto even = from.template load<std::uint16_t>(one);
+    const auto odd =
+        available == 1 ? hn::Zero(one) : from.template load<std::uint16_t>(one, from.step >> 1);
+    return hn::BitCast(Words(), hn::InterleaveWholeLower(both, hn::ResizeBitCast(both, even),
+                                                         hn::ResizeBitCast(both, odd)));
   }
 };
 
