@@ -75,6 +75,7 @@ class DotMethod final : public Method {
         (product[kB].row_stride != 1 && !work.has_constant_weights)) {
       return "a and b are not both contiguous along the depth";
     }
+    if (is_f32_or_half(a) && product.depth > 65536) return "its sums would drift at this depth";
     if (product[kOut].column_stride != 1) return "the output's rows are not contiguous";
     if (work.has_constant_weights && product.columns > PackedWeights::kFewColumns)
       return "it reads packed weights only of a few columns";

@@ -227,7 +227,7 @@ Epilogue::Epilogue(const Product& product, Isa isa)
       is_identity(out.dtype == sum && alpha == 1 && !bias.is_read &&
                   activation == Activation::kNone),
       is_affine(sum == DType::kF32 && activation == Activation::kNone &&
-                !(bias.is_read && bias.row_stride != 0)),
+                (!bias.is_read || bias.row_stride == 0)),
       added_kernel(OPSEL_FOR_ISA(isa, make_added_row)),
       kernel(OPSEL_FOR_ISA(isa, select_epilogue)(*this)) {}
 

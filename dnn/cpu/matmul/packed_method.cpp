@@ -19,6 +19,7 @@ Blocking blocking_for(const Work& work, const Config& config, const Machine& mac
       tile_kernels(machine.isa, work.has_constant_weights ? forms.constant : forms.repacked);
   const std::int64_t panel_row_bytes = tiles.panel * size_of(tiles.b_type);
   const std::int64_t depth = (config["panel_kb"] << 10) / panel_row_bytes;
+  if (config["a_kb"] == 0) return {kNarrowTileRows, round_up(depth, 4), kNever, /*is_frugal=*/true};
   const std::int64_t row_bytes =
       std::clamp<std::int64_t>(product.depth, 64, 8192) * size_of(tiles.a_type);
   const std::int64_t rows = std::max((config["a_kb"] << 10) / row_bytes, config["a_kb"] / 4);
@@ -60,6 +61,7 @@ class PackedMethod final : public Method {
         work.typical_rows > kTileRows && work.typical_rows < 8 * kRepack) {
       add(a_kb, l2_kb / 8, work.typical_rows < kRepack ? kTileRows + 1 : 8 * kRepack);
     }
+    add(0, 8, 0);  // The one that needs no workspace.
     return configs;
   }
 

@@ -17,6 +17,8 @@ constexpr std::int64_t kSweepSumBytes = 64 << 10;
 // Few, so that the epilogue's stores overlap the next tiles' arithmetic.
 constexpr std::int64_t kTilesPerEpilogue = 2;
 constexpr std::int64_t kMaxCopiedDepth = 8192;
+// A sum in f32 drifts, and in the end stalls. So it starts afresh at each multiple of this depth.
+constexpr std::int64_t kStretch = 16384;
 // Small products run several at a time, in about this much of the first-level cache.
 constexpr std::int64_t kSmallProductBytes = 32 << 10;
 
@@ -54,6 +56,7 @@ struct PackedMultiplier::Pass {
   bool is_in_place;
   std::int64_t first_column = 0;  // Of the sums in the scratch.
   std::int64_t sums_stride = 0;
+  bool is_long = false;  // Its sums are totalled stretch by stretch.
   bool prefetches_next_block = false;
   Tile tile;
 };
@@ -103,7 +106,8 @@ PackedMultiplier::PackedMultiplier(const Work& work, const Blocking& blocking,
       (weights || in_place_ != nullptr ? 0.012 : 0.025) * static_cast<double>(size_of(b_.dtype));
 }
 
-// A copy of some rows of a, a panel of b, sums that are not yet final, and a row of the bias.
+// A copy of some rows of a, a panel of b, sums that are not yet final, the totals of their
+// stretches, and a row of the bias.
 void PackedMultiplier::lay_out_scratch(const Work& work) {
   const Product& product = work.product;
   const std::int64_t a_size = size_of(tiles_->a_type);
@@ -112,11 +116,12 @@ void PackedMultiplier::lay_out_scratch(const Work& work) {
   const std::int64_t depth = std::min(product.depth, blocking_.depth);
   const std::int64_t columns = round_up(product.columns, tiles_->lanes);
   const std::int64_t flat_columns = tiles_->flat_panels[0] * column_step;
-  copied_depth_ = product.depth <= kMaxCopiedDepth ? product.depth : depth;
+  copied_depth_ = product.depth <= kMaxCopiedDepth && !blocking_.is_frugal ? product.depth : depth;
   const std::int64_t swept_rows = sweeps_ ? std::min(rows, blocking_.repack) : rows;
   wide_columns_ =
       flat_columns *
       std::clamp<std::int64_t>(kSweepSumBytes / (swept_rows * sum_size * flat_columns), 2, 32);
+  if (blocking_.is_frugal) wide_columns_ = flat_columns;
   const bool copies_a_in_parts = copy_a_ != nullptr && copied_depth_ < product.depth;
 
   const std::int64_t a_bytes = copy_a_ == nullptr ? 0 : rows * copied_depth_ * a_size;
@@ -133,8 +138,10 @@ void PackedMultiplier::lay_out_scratch(const Work& work) {
   }
   b_offset_ = round_up(most_products * a_bytes, kLine);
   sums_offset_ = b_offset_ + round_up(most_products * b_bytes, kLine) + kLine;
-  added_offset_ = sums_offset_ + round_up(most_products * sums_bytes, kLine);
-  scratch_bytes = added_offset_ + flat_columns * sum_size;
+  const std::int64_t all_sums = round_up(most_products * sums_bytes, kLine);
+  totals_offset_ = sums_offset_ + all_sums;
+  added_offset_ = totals_offset_ + (is_long(product.depth) ? all_sums : 0);
+  (blocking_.is_frugal ? stack_bytes_ : scratch_bytes) = added_offset_ + flat_columns * sum_size;
 }
 
 inline void PackedMultiplier::load_a(Pass& pass, std::int64_t k, std::int64_t depth) const {
@@ -243,15 +250,16 @@ inline bool PackedMultiplier::route_sums(Pass& pass, const TileKernels& tiles, s
   const bool fits_output = tiles.masks || tile.last_lanes == tiles.lanes;
   const TileSpan<std::byte> out{epilogue_.out.at(block.origin[kOut], pass.row, column),
                                 epilogue_.out.row_stride, block.next[kOut]};
-  const bool is_direct = epilogue_.is_identity && fits_output;
+  const bool is_direct = epilogue_.is_identity && fits_output && !pass.is_long;
   const std::int64_t offset = sums_offset_ + (column - pass.first_column) * size_of(epilogue_.sum);
   tile.to = is_direct ? out
                       : TileSpan<std::byte>{pass.scratch + offset, pass.sums_stride,
                                             pass.rows * pass.sums_stride};
-  tile.from = {k == 0 ? nullptr : tile.to.data, tile.to.stride, tile.to.next};
+  tile.from = {k == 0 || (pass.is_long && k % kStretch == 0) ? nullptr : tile.to.data,
+               tile.to.stride, tile.to.next};
   tile.added = nullptr;
   tile.to_type = epilogue_.sum;
-  if (is_direct || k + tile.depth < block.depth) return false;
+  if (is_direct || pass.is_long || k + tile.depth < block.depth) return false;
 
   const DType type = epilogue_.out.dtype;
   if (!epilogue_.is_affine || !fits_output || (type != DType::kF32 && type != tiles.rounds_to) ||
@@ -313,10 +321,33 @@ inline void PackedMultiplier::multiply_panels(Pass& pass, std::int64_t column, s
     row += rows;
     tile.a.data += rows * tile.a.stride;
     tile.to.data += rows * tile.to.stride;
-    if (k > 0) tile.from.data += rows * tile.from.stride;
+    if (tile.from.data != nullptr) tile.from.data += rows * tile.from.stride;
     tile.prefetch += tile.count * (tile.depth >> (tiles.group / 2)) * tile.prefetch_step;
   }
   tile.a.data = a;
+}
+
+bool PackedMultiplier::is_long(std::int64_t depth) const {
+  return depth > kStretch && (epilogue_.sum == DType::kF32 || epilogue_.sum == DType::kC64);
+}
+
+// Once `done` of the depth ends a stretch, adds its sums to the totals, and finishes the last.
+void PackedMultiplier::total_stretch(const Pass& pass, std::int64_t done,
+                                     std::int64_t columns) const {
+  const Block& block = pass.block;
+  if (done % kStretch != 0 && done != block.depth) return;
+  const std::int64_t floats = columns * size_of(epilogue_.sum) / size_of(DType::kF32);
+  for (std::int64_t row = 0; row < block.count * pass.rows; ++row) {
+    std::byte* const start = pass.scratch + row * pass.sums_stride;
+    const auto* sums = reinterpret_cast<const float*>(start + sums_offset_);
+    auto* totals = reinterpret_cast<float*>(start + totals_offset_);
+    for (std::int64_t i = 0; i < floats; ++i)
+      totals[i] = done == kStretch ? sums[i] : totals[i] + sums[i];
+  }
+  if (done != block.depth) return;
+  epilogue_.apply(block,
+                  {pass.scratch + totals_offset_, pass.sums_stride, pass.rows * pass.sums_stride,
+                   pass.row, pass.rows, pass.first_column, columns});
 }
 
 inline void PackedMultiplier::multiply_rows(Pass& pass) const {
@@ -334,6 +365,7 @@ inline void PackedMultiplier::multiply_rows(Pass& pass) const {
   const std::int64_t end = block.column + block.columns;
   const std::int64_t lanes = tiles_->lanes;
   pass.sums_stride = std::min(width, (block.columns + lanes - 1) & -lanes) * size_of(epilogue_.sum);
+  pass.is_long = is_long(block.depth);
   if (!weights && !pass.is_in_place) aim_at_next_block(pass);
 
   Tile& tile = pass.tile;
@@ -342,14 +374,15 @@ inline void PackedMultiplier::multiply_rows(Pass& pass) const {
   for (pass.first_column = block.column; pass.first_column < end; pass.first_column += width) {
     const std::int64_t last = std::min(end, pass.first_column + width);
     // Runs once even with no depth, for the sake of the epilogue.
-    for (std::int64_t k = 0; k == 0 || k < block.depth; k += std::max<std::int64_t>(depth, 1)) {
-      tile.depth = std::min(depth, block.depth - k);
+    for (std::int64_t k = 0; k == 0 || k < block.depth;
+         k += std::max<std::int64_t>(tile.depth, 1)) {
+      tile.depth = std::min({depth, block.depth - k, kStretch - k % kStretch});
       if (loads_a_once) {
         tile.a.data = a + (k >> (tiles_->group / 2)) * tile.a_step;
       } else {
         load_a(pass, k, tile.depth);
       }
-      const bool joins_panels = sweeps && k + depth < block.depth;
+      const bool joins_panels = sweeps && k + tile.depth < block.depth;
       for (std::int64_t column = pass.first_column; column < last;) {
         const std::int64_t rest = last - column;
         const std::int64_t columns = rest >= widest ? widest : std::min(rest, column_step);
@@ -357,11 +390,16 @@ inline void PackedMultiplier::multiply_rows(Pass& pass) const {
         multiply_panels(pass, column, columns, across, k);
         column += across * columns;
       }
+      if (pass.is_long) total_stretch(pass, k + tile.depth, last - pass.first_column);
     }
   }
 }
 
 void PackedMultiplier::multiply(const Block& block, std::byte* scratch) const {
+  if (blocking_.is_frugal) {
+    scratch = static_cast<std::byte*>(__builtin_alloca(stack_bytes_ + kLine));
+    scratch += -reinterpret_cast<std::uintptr_t>(scratch) % kLine;
+  }
   const bool is_in_place = in_place_ != nullptr && block.rows < blocking_.repack;
   const std::int64_t rows = even_share(block.rows, blocking_.rows, kTileRows);
   for (std::int64_t done = 0; done < block.rows; done += rows) {

@@ -13,9 +13,10 @@ namespace opsel::dnn::cpu {
 
 // None of it changes the bits.
 struct Blocking {
-  std::int64_t rows;    // Of a, kept in the cache while the panels of b pass.
-  std::int64_t depth;   // Of a panel, kept in the cache while the rows pass.
-  std::int64_t repack;  // From this many rows, copying a panel of b beats reading it in place.
+  std::int64_t rows;       // Of a, kept in the cache while the panels of b pass.
+  std::int64_t depth;      // Of a panel, kept in the cache while the rows pass.
+  std::int64_t repack;     // From this many rows, copying a panel of b beats reading it in place.
+  bool is_frugal = false;  // The scratch is so small that it goes on the stack.
 };
 
 // The loops around the tile kernels.
@@ -39,6 +40,8 @@ class PackedMultiplier final : public Multiplier {
                   std::int64_t k) const;
   void multiply_panels(Pass& pass, std::int64_t column, std::int64_t columns, std::int64_t across,
                        std::int64_t k) const;
+  bool is_long(std::int64_t depth) const;
+  void total_stretch(const Pass& pass, std::int64_t done, std::int64_t columns) const;
   void multiply_rows(Pass& pass) const;
 
   Strided a_;
@@ -54,7 +57,9 @@ class PackedMultiplier final : public Multiplier {
   bool sweeps_ = false;        // In place, b is read a few whole rows at a time.
   std::int64_t b_offset_;      // In the scratch.
   std::int64_t sums_offset_;
+  std::int64_t totals_offset_;
   std::int64_t added_offset_;
+  std::int64_t stack_bytes_ = 0;
   std::int64_t prefetched_block_bytes_;  // The largest block that prefetches the next.
 };
 

@@ -28,7 +28,7 @@ std::vector<Config> ScheduledAlgorithm::configs(const Problem& problem,
   for (Config& config : configs) config.add("tasks", is_long ? kManyTasks : 1);
   if (machine.threads == 1) return configs;
   const std::int64_t other = nanoseconds < kShortNanoseconds ? 0 : is_long ? 1 : kManyTasks;
-  configs.emplace_back(first).add("tasks", other);
+  configs.insert(configs.begin() + 1, first)->add("tasks", other);
   return configs;
 }
 

@@ -136,7 +136,7 @@ void check_attributes(const Description& problem, DType out) {
 }
 
 void check_bias_type(DType bias, DType out) {
-  if (bias != out && !(is_f32_or_half(bias) && is_f32_or_half(out))) {
+  if (bias != out && (!is_f32_or_half(bias) || !is_f32_or_half(out))) {
     reject("operand bias must be ", is_f32_or_half(out) ? "f32, bf16 or f16" : name_of(out),
            ", not ", bias);
   }

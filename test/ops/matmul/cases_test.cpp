@@ -48,6 +48,20 @@ TEST(Matmul, HalfTypesAccumulateInF32) {
   }
 }
 
+TEST(Matmul, LongSumsNeitherDriftNorStall) {
+  // One running sum in f32 loses these terms' last bit from 2^16 on.
+  for (const Name problem :
+       {"a=f32:2x300000:s0x0 b=f32:300000x3:s0x1", "a=f32:1x300000 b=f32:300000x1"}) {
+    expect_everywhere(concat("matmul ", problem), {{"a", {1}}, {"b", {1 + 0x1p-8}}},
+                      {{"out", {301171.875}}}, 1e-6);
+  }
+  for (const Name problem : {"a=bf16:3x33001 b=bf16:33001x20:const bias=f32:20",
+                             "a=f16:7x16385 b=f16:16385x3:t activation=relu",
+                             "a=f32:1x32768 b=f32:32768x140", "a=c64:2x17000 b=c64:17000x3"}) {
+    check_everywhere(parse(concat("matmul ", problem)));
+  }
+}
+
 TEST(Matmul, Int8NeitherSaturatesNorRounds) {
   for (const Name form : kWeightForms) {
     expect_everywhere(concat("matmul a=i8:7x64 b=i8:64x64", form), {{"a", {127}}, {"b", {127}}},

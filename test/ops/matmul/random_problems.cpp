@@ -92,8 +92,8 @@ std::string random_matmul(std::string_view /*op*/, dnn::Random& random) {
   if (types.b == "i8" && !a_is_vector && !b_is_vector && random.one_in(2)) {
     types.out = random.pick<Name>({"f32", "bf16", "f16"});
     const std::int64_t scales = random.between(1, 3);
-    if (scales != 1) text += concat(" a_scale=f32:", random.pick({rows, {1}}), "x1");
-    if (scales != 2) text += concat(" b_scale=f32:", random.pick({columns, {1}}));
+    if (scales != 1) text += concat(" a_scale=f32:", random.pick<std::int64_t>({rows, 1}), "x1");
+    if (scales != 2) text += concat(" b_scale=f32:", random.pick<std::int64_t>({columns, 1}));
   }
   if (random.one_in(2)) {
     text += concat(" bias=", types.bias(random), ":",
