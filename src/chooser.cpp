@@ -175,6 +175,13 @@ Planned choose(Context& context, const dnn::Problem& problem, const Policy& poli
     context.log().write(OPSEL_LOG_INFO, problem.text(), ": ", planned.choice.text(), ": ",
                         policy.pin ? "pinned" : decision.reason(planned.source));
   }
+  constexpr double kNoticeableOperations = 1e6;
+  if ((planned.traits & OPSEL_NAIVE) != 0 && !policy.pin &&
+      problem.op->operations(problem) > kNoticeableOperations &&
+      context.device().registry().algorithms(*problem.op).size() > 1 && !problem.is_empty()) {
+    context.log().write(OPSEL_LOG_WARNING, problem.text(), ": only the slow ",
+                        planned.choice.text(), " meets the policy");
+  }
   if (policy.pin) planned.source = OPSEL_FROM_PIN;
   return planned;
 }

@@ -40,6 +40,26 @@ class Scratch {
   std::size_t size_;
 };
 
+// An empty problem never runs, but its plan may pack weights for others. So it is planned with a
+// batch of one, and they get a format that fast algorithms read.
+dnn::Problem planned_form(const dnn::Problem& problem) {
+  if (!problem.is_empty() || std::ranges::none_of(problem.operands, &dnn::Operand::constant)) {
+    return problem.canonical();
+  }
+  dnn::Description filled = problem;
+  for (dnn::Operand& operand : filled.operands) {
+    if (operand.constant || operand.layout.elements() > 0) continue;
+    std::ranges::replace(operand.layout.shape, 0, 1);
+    operand.layout = dnn::Layout::dense(operand.layout.dtype, operand.layout.shape);
+    operand.given = dnn::Operand::Given::kLayout;
+  }
+  try {
+    return dnn::Problem(std::move(filled)).canonical();
+  } catch (const dnn::Error&) {
+    return problem.canonical();  // The weights are empty themselves.
+  }
+}
+
 }  // namespace
 
 Executable::Executable(const Context& context, const dnn::Problem& problem,
@@ -132,7 +152,8 @@ void Executable::check_pair(int a, int b, dnn::Data data) const {
 
 void Executable::check_overlaps(std::span<Span> spans, dnn::Data data) const {
   if (spans.size() <= kFewOperands) {
-    for (std::size_t b = spans.size(); b-- > 0 && spans[b].operand >= first_output_;) {
+    for (std::size_t b = 0; b < spans.size(); ++b) {
+      if (spans[b].operand < first_output_) continue;
       for (const Span& a : spans.first(b)) {
         if (a.begin < spans[b].end && spans[b].begin < a.end) {
           check_pair(a.operand, spans[b].operand, data);
@@ -147,20 +168,40 @@ void Executable::check_overlaps(std::span<Span> spans, dnn::Data data) const {
   if (!std::ranges::is_sorted(written, {}, &Span::begin)) {
     std::ranges::sort(written, {}, &Span::begin);
   }
-  bool are_disjoint = true;
-  for (auto a = written.begin(); a != written.end(); ++a) {
-    for (auto b = a + 1; b != written.end() && b->begin < a->end; ++b) {
+  for (auto a = written.begin(), apart = a; a != written.end(); ++a) {
+    if (a == apart) apart += count_column_slices({a, written.end()});
+    for (auto b = apart; b != written.end() && b->begin < a->end; ++b) {
       check_pair(a->operand, b->operand, data);
-      are_disjoint = false;
     }
+  }
+  // With each end raised to the furthest so far, the ends are in order too.
+  for (std::size_t i = 1; i < written.size(); ++i) {
+    written[i].end = std::max(written[i].end, written[i - 1].end);
   }
   for (const Span& input : spans.first(spans.size() - written.size())) {
-    auto b = are_disjoint ? std::ranges::upper_bound(written, input.begin, {}, &Span::end)
-                          : written.begin();
-    for (; b != written.end() && b->begin < input.end; ++b) {
-      if (input.begin < b->end) check_pair(input.operand, b->operand, data);
-    }
+    auto b = std::ranges::upper_bound(written, input.begin, {}, &Span::end);
+    for (; b != written.end() && b->begin < input.end; ++b)
+      check_pair(input.operand, b->operand, data);
   }
+}
+
+// How many of these sorted spans, from the first on, lie side by side in one matrix's rows. Their
+// spans meet, so each pair would otherwise be searched.
+std::ptrdiff_t Executable::count_column_slices(std::span<const Span> spans) const {
+  std::ptrdiff_t count = 0;
+  std::uintptr_t free = spans[0].begin;
+  for (; count < std::ssize(spans) && spans[count].operand < problem_.size(); ++count) {
+    const dnn::Layout& slice = problem_.operands[spans[count].operand].layout;
+    const dnn::Layout& first = problem_.operands[spans[0].operand].layout;
+    if (slice.rank() != 2 || slice.strides[1] != 1 || slice.strides[0] <= 0 ||
+        slice.dtype != first.dtype || slice.strides[0] != first.strides[0] ||
+        spans[count].begin < free) {
+      break;
+    }
+    free = spans[count].begin + slice.shape[1] * size_of(slice.dtype);
+    if (free > spans[0].begin + slice.strides[0] * size_of(slice.dtype)) break;
+  }
+  return std::max<std::ptrdiff_t>(count, 1);
 }
 
 void Executable::execute(std::span<const opsel_argument> arguments, void* workspace,
@@ -203,7 +244,7 @@ void Executable::execute(std::span<const opsel_argument> arguments, void* worksp
 }
 
 Executable make_executable(Context& context, const dnn::Problem& problem, const Policy& policy) {
-  const dnn::Problem canonical = problem.canonical();
+  const dnn::Problem canonical = planned_form(problem);
   Executable executable(context, problem, canonical, choose(context, canonical, policy));
   executable.record_calls();
   return executable;

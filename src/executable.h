@@ -57,6 +57,7 @@ class Executable {
   opsel_packed label(int operand) const;
   [[noreturn]] void refuse(int operand, const opsel_argument& argument) const;
   void check_overlaps(std::span<Span> spans, dnn::Data data) const;
+  std::ptrdiff_t count_column_slices(std::span<const Span> spans) const;
   void check_pair(int a, int b, dnn::Data data) const;
 
   const Context& context_;

@@ -119,9 +119,10 @@ OneShot::OneShot(Context& context)
       accelerator_(context.device().accelerator()),
       has_host_allocator_(has_host_allocator(context.device())) {}
 
-std::size_t OneShot::size() const {
+void OneShot::forget() {
   const std::scoped_lock lock(mutex_);
-  return entries_.size();
+  by_key_.clear();
+  entries_.clear();
 }
 
 std::shared_ptr<const OneShot::Entry> OneShot::find(std::string_view key) {

@@ -21,7 +21,8 @@ class OneShot {
 
   void run(const opsel_description& description, const opsel_argument* arguments,
            const opsel_policy* policy, void* stream);
-  std::size_t size() const;
+  // Call it when the records change, so that later calls follow them.
+  void forget();
 
  private:
   struct Entry;
@@ -35,7 +36,7 @@ class OneShot {
   const dnn::Accelerator* accelerator_;
   // Then no thread keeps a workspace, since a thread may outlive the allocator.
   bool has_host_allocator_;
-  mutable std::mutex mutex_;
+  std::mutex mutex_;
   Entries entries_;  // The most recently used first.
   std::unordered_map<std::string_view, Entries::iterator> by_key_;
 };

@@ -19,7 +19,10 @@ PlanPtr plan_copy_in(const Device& device, Layout from, const Layout& staged) {
 class StagedPlan final : public Plan {
  public:
   StagedPlan(const Problem& outer, Problem inner, Builder& builder)
-      : outer_(outer), inner_(std::move(inner)), device_(builder.device()) {
+      : outer_(outer),
+        inner_(std::move(inner)),
+        canonical_(inner_.canonical()),
+        device_(builder.device()) {
     for (int i = 0; i < outer.size(); ++i) {
       const Layout& given = outer.operands[i].layout;
       const Layout& staged = inner_.operands[i].layout;
@@ -51,7 +54,7 @@ class StagedPlan final : public Plan {
 
   // Constant operands are converted once, on their way to the child's packing.
   std::optional<Packing> packing(int operand) const override {
-    Packing packing = packing_of(*child_.plan, inner_.canonical(), operand, device_);
+    Packing packing = packing_of(*child_.plan, canonical_, operand, device_);
     const Layout& given = outer_.operands[operand].layout;
     const Layout& staged = inner_.operands[operand].layout;
     if (staged == given) return packing;
@@ -73,6 +76,7 @@ class StagedPlan final : public Plan {
 
   Problem outer_;
   Problem inner_;
+  Problem canonical_;
   const Device& device_;
   std::vector<Stage> inputs_;
   std::vector<Stage> outputs_;

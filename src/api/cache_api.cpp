@@ -77,6 +77,7 @@ opsel_status opsel_context_load_bytes(opsel_context* context, const void* bytes,
   return guarded([&] {
     const char* first = &required(static_cast<const char*>(bytes), "bytes");
     shared_of(context).records().store().load_bytes({first, size});
+    context->one_shot.forget();
   });
 }
 

@@ -37,9 +37,11 @@ opsel_status opsel_survey(opsel_context* context, const opsel_problem* problem,
   return runtime::create(report, [&] {
     runtime::Context& shared = *runtime::required(context, "context").shared;
     const opsel_survey_options given = options == nullptr ? opsel_survey_options{} : *options;
-    return new runtime::OwnedReport(
-        runtime::survey(shared, runtime::required(problem, "problem").problem,
-                        runtime::Policy::from(policy, shared.strategy()), given));
+    const runtime::Policy wanted = runtime::Policy::from(policy, shared.strategy());
+    runtime::Survey survey =
+        runtime::survey(shared, runtime::required(problem, "problem").problem, wanted, given);
+    if (wanted.strategy == OPSEL_STRATEGY_PROFILE) context->one_shot.forget();
+    return new runtime::OwnedReport(std::move(survey));
   });
 }
 

@@ -6,6 +6,7 @@
 #include <thread>
 #include <vector>
 
+#include "opsel/cache.hpp"
 #include "opsel/opsel.hpp"
 
 namespace opsel {
@@ -106,6 +107,57 @@ TEST_F(Api, OverlapsAreFoundInLongLists) {
   EXPECT_EQ(error_with(7, memory.data()), "accepted");
   EXPECT_EQ(error_with(7, &memory[1]), "operand out[19] overlaps a[7]");
   EXPECT_EQ(error_with(2 * kGroups, &memory[1]), "operand out[19] overlaps out[0]");
+}
+
+TEST_F(Api, OutputsMayBeColumnSlicesOfOneMatrix) {
+  constexpr int kGroups = 6;
+  std::string text = "grouped_matmul";
+  std::vector<float> matrix(2 * 12 + 1);
+  std::vector<Argument> arguments(kGroups, a.data());
+  arguments.resize(2 * kGroups, b.data());
+  for (int i = 0; i < kGroups; ++i) {
+    text += " a=f32:2x2 b=f32:2x2 out=f32:2x2:s12x1";
+    arguments.emplace_back(&matrix[2 * i]);
+  }
+  const Plan plan = context.plan(text);
+  plan.execute(arguments, workspace);
+  EXPECT_EQ(matrix[23], 40);
+  // The last slice's first row now runs into the first slice's second.
+  arguments.back() = &matrix[11];
+  EXPECT_EQ(error_of([&] { plan.execute(arguments, workspace); }),
+            "operand out[5] overlaps out[0]");
+}
+
+TEST_F(Api, NoWorkspaceStillGetsAFastAlgorithm) {
+  Policy policy{};
+  policy.workspace_limit = OPSEL_NO_WORKSPACE;
+  for (const char* text :
+       {"matmul a=f16:1024x4096 b=f16:4096x1024:t", "matmul a=u8:64x512 b=i8:512x512:const",
+        "segment_matmul x=bf16:999x64 ptr=i32:9 w=bf16:8x64x64"}) {
+    const Plan plan = context.plan(text, policy);
+    EXPECT_EQ(plan.workspace(), 0) << text;
+    EXPECT_EQ(plan.traits() & OPSEL_NAIVE, 0) << text;
+  }
+}
+
+TEST_F(Api, AnEmptyBatchPacksAsAnyOther) {
+  EXPECT_STREQ(context.plan("matmul a=f32:0x2 b=f32:2x2:const").pack("b", b.data()).format(),
+               context.plan("matmul a=f32:9x2 b=f32:2x2:const").pack("b", b.data()).format());
+}
+
+TEST_F(Api, OneShotCallsFollowWhatIsTunedLater) {
+  const auto run = [&] {
+    context.run("matmul", {{"a", OPSEL_F32, {2, 2}, a.data()},
+                           {"b", OPSEL_F32, {2, 2}, b.data()},
+                           {"out", OPSEL_F32, {2, 2}, out.data()}});
+  };
+  run();
+  Policy policy{};
+  policy.strategy = OPSEL_STRATEGY_PROFILE;
+  context.survey("matmul a=f32:2x2 b=f32:2x2", policy);
+  const std::uint64_t hits = counters(context).hits;
+  run();
+  EXPECT_EQ(counters(context).hits, hits + 1);
 }
 
 TEST_F(Api, BadOffsetsAreRefusedOnEveryCall) {
