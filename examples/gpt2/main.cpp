@@ -48,7 +48,8 @@ void declare(CLI::App& app, Options& options) {
 void check(const Options& options, const Config& config) {
   const auto [temperature, top_p, seed] = options.sampling;
   if (!(temperature >= 0)) throw std::invalid_argument("--temperature must be 0 or more");
-  if (!(top_p > 0 && top_p <= 1)) throw std::invalid_argument("--top-p must be above 0, up to 1");
+  const bool is_share = top_p > 0 && top_p <= 1;  // NaN is not.
+  if (!is_share) throw std::invalid_argument("--top-p must be above 0, up to 1");
   if (std::ssize(options.prompt) + options.tokens > config.positions) {
     throw std::invalid_argument("the prompt and --tokens exceed the model's " +
                                 std::to_string(config.positions) + " positions");

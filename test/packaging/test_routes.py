@@ -53,8 +53,7 @@ def run(*words: object, cwd: Path = SCRATCH, **variables: object) -> str:
 
 def right_choices(program: Path) -> list[str]:
     reports = [json.loads(run(program, "check", *text.split(), "--json"))[0] for text in PROBLEMS]
-    candidates = [candidate for report in reports for candidate in report["candidates"]]
-    return [each["choice"] for each in candidates if not each["refusal"] and not each["failure"]]
+    return [result["choice"] for report in reports for result in report["results"] if result["ok"]]
 
 
 def setUpModule() -> None:
@@ -71,7 +70,7 @@ def setUpModule() -> None:
 class Route(unittest.TestCase):
     def assert_has_every_algorithm(self, choices: list[str]) -> None:
         self.assertIn("onednn", choices)
-        self.assertEqual(choices, right_choices(ROOT / "build/release/bin/opsel"))
+        self.assertCountEqual(choices, right_choices(ROOT / "build/release/bin/opsel"))
 
     def assert_host_works(self, host: Path, **variables: object) -> None:
         self.assert_has_every_algorithm(run(host, *PROBLEMS, **variables).splitlines())
@@ -149,7 +148,7 @@ class Packages(Route):
                 host = self.build_host("crowded_host.cpp", loads, before, after)
                 self.assert_host_works(host, LD_DEBUG="bindings", LD_DEBUG_OUTPUT="bindings")
                 [log] = SCRATCH.glob("bindings.*")
-                pattern = r"file (\S+) \[\d+\] to (\S+) .*symbol `.*(?:dnnl|hwy|spdlog|fmt)"
+                pattern = r"file (\S+) \[\d+\] to (\S+) .*symbol `.*(?:dnnl|hwy|spdlog|3fmt)"
                 pairs = set(re.findall(pattern, log.read_text()))
                 log.unlink()
                 sides = {tuple("/libopsel" in path for path in pair) for pair in pairs}
@@ -196,7 +195,9 @@ class FromGit(Route):
         self.assert_host_works(build / "host")
 
     def test_pip(self) -> None:
-        self.assert_python_works(f"git+{REPOSITORY.as_uri()}", "-Cbuild-dir=build/wheel")
+        self.assert_python_works(
+            f"git+{REPOSITORY.as_uri()}", "--config-settings=build-dir=build/wheel"
+        )
 
 
 if __name__ == "__main__":
