@@ -226,8 +226,11 @@ void Executable::execute(std::span<const opsel_argument> arguments, void* worksp
     const Rule& rule = rules_[i];
     const opsel_argument& argument = arguments[i];
     if ((argument.packed == nullptr ? 0 : argument.packed->tag) != rule.tag) refuse(i, argument);
-    data[i] = rule.tag != 0 ? argument.packed->buffer.get() + rule.origin
-                            : const_cast<void*>(argument.data);
+    void* const pointer = rule.tag != 0 ? argument.packed->buffer.get() + rule.origin
+                                        : const_cast<void*>(argument.data);
+    // A long list is kept from call to call, and writing it would evict it from the workers'
+    // caches.
+    if (data.size() <= kFewOperands || data[i] != pointer) data[i] = pointer;
     if (rule.extent.size() == 0) continue;
     const std::uintptr_t address = address_of(argument.data);
     if (address == 0 || (address & rule.misalignment) != 0) refuse(i, argument);

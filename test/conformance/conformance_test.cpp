@@ -43,7 +43,8 @@ void expect_stable_text(const dnn::Problem& problem) {
 void expect_fast_picks(const dnn::Problem& problem) {
   if (problem.is_empty() || problem.op->operations(problem) < 100) return;
   for (const dnn::Traits required : {dnn::Traits{0}, dnn::kReproducible}) {
-    const runtime::Planned pick = runtime::choose_untuned(*contexts().front(), problem.canonical(), {.required = required});
+    const runtime::Planned pick =
+        runtime::choose_untuned(*contexts().front(), problem.canonical(), {.required = required});
     EXPECT_EQ(pick.traits & OPSEL_NAIVE, 0) << problem.text() << " with traits " << required;
   }
 }

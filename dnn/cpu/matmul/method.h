@@ -2,6 +2,7 @@
 // shares them out. Each pair of the two is an algorithm.
 #pragma once
 
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -26,6 +27,7 @@ struct Work {
 // Roughly what a block costs one thread, in nanoseconds.
 struct Cost {
   double of(double rows, double columns, double depth) const {
+    columns = std::ceil(columns / lanes) * lanes;
     return per_block + (rows * columns * per_term + rows * per_a + columns * per_b) * depth +
            rows * columns * per_output;
   }
@@ -34,7 +36,8 @@ struct Cost {
               static_cast<double>(product.depth));
   }
 
-  double per_block = 20;
+  double lanes = 1;  // Columns cost as whole vectors.
+  double per_block = 50;
   double per_term = 0;
   double per_a = 0;
   double per_b = 0;

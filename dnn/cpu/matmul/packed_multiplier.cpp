@@ -100,6 +100,7 @@ PackedMultiplier::PackedMultiplier(const Work& work, const Blocking& blocking,
 
   // Two multipliers at 3.5 GHz, and the bandwidth of a shared cache.
   const std::int64_t terms_per_lane = tiles_->a_type == DType::kF32 ? 1 : tiles_->group;
+  cost.lanes = static_cast<double>(tiles_->lanes);
   cost.per_term = 1 / (7.0 * static_cast<double>(tiles_->lanes * terms_per_lane));
   cost.per_a = 0.01 * static_cast<double>(size_of(tiles_->a_type));
   cost.per_b =
