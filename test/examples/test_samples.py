@@ -43,7 +43,7 @@ class Samples(ExampleTest):
         patterns = ["*.c", "*.cpp", "CMakeLists.txt"]
         files = [file for folder in folders for glob in patterns for file in folder.rglob(glob)]
         built = unindented("".join(file.read_text() for file in files))
-        manual = (ROOT / "docs/embedding.md").read_text()
+        manual = "".join((ROOT / page).read_text() for page in ["README.md", "docs/embedding.md"])
         samples = re.findall(r"(?s)```(?:c|cpp|cmake)\n(.*?)```", manual)
         self.assertGreater(len(samples), 0)
         for sample in samples:
