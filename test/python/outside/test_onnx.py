@@ -25,7 +25,8 @@ REFUSED = {
 UNREACHED = {
     "MaxPool": {"whole_planes"},  # It takes only a window of the whole plane: see the global pools.
     "AveragePool": {"whole_planes"},
-    "MatMulInteger": {"onednn"},  # Its integer bias is not exact.
+    # The first takes no integer bias, and the second needs factors of one type.
+    "MatMulInteger": {"onednn", "packed_transposed"},
 }
 
 
@@ -33,8 +34,13 @@ def matmul(algo, a, b):
     return opsel.matmul(a, b, algo=algo)
 
 
-def gemm(algo, a, b, c=None, *, transA=0, transB=0, **scales):
-    return opsel.matmul(a.mT if transA else a, b.mT if transB else b, c, **scales, algo=algo)
+def gemm(algo, a, b, c=None, *, transA=0, transB=0, **options):
+    return opsel.matmul(a.mT if transA else a, b.mT if transB else b, c, **options, algo=algo)
+
+
+def gemm_by_columns(algo, *inputs, **attributes):
+    out = np.full_like(gemm(None, *inputs, **attributes), np.nan, order="F")
+    return gemm(algo, *inputs, **attributes, out=out)
 
 
 def matmul_integer(algo, a, b, a_zero, b_zero):
@@ -129,7 +135,7 @@ def reduce(function, algo, x, axes=(), *, keepdims=1, noop_with_empty_axes=0):
 MATMUL = "matmul a=f32:1 b=f32:1"
 OPERATORS = {
     "MatMul": ([matmul], MATMUL),
-    "Gemm": ([gemm], MATMUL),
+    "Gemm": ([gemm, gemm_by_columns], MATMUL),
     "MatMulInteger": ([matmul_integer], MATMUL),
     "GroupedMatMul": (
         [routed_matmul, long_routed_matmul],
