@@ -11,6 +11,7 @@ namespace {
 struct Bytes {
   Bytes(StridedMatrix matrix, std::int64_t size)
       : data(static_cast<std::byte*>(matrix.data)),
+        element_size(size),
         row_stride(matrix.row_stride * size),
         column_stride(matrix.column_stride * size) {}
 
@@ -21,11 +22,17 @@ struct Bytes {
   }
 
   std::byte* data;
+  std::int64_t element_size;
   std::int64_t row_stride;
   std::int64_t column_stride;
 };
 
 void run(CopyKernel kernel, Bytes from, Bytes to, std::int64_t rows, std::int64_t columns) {
+  // The kernel transposes in registers only on the way to contiguous rows.
+  if (rows > 1 && to.row_stride == to.element_size && to.column_stride != to.element_size) {
+    std::swap(rows, columns);
+    for (Bytes* matrix : {&from, &to}) std::swap(matrix->row_stride, matrix->column_stride);
+  }
   if (from.row_stride == columns * from.column_stride &&
       to.row_stride == columns * to.column_stride) {
     columns *= std::exchange(rows, 1);
