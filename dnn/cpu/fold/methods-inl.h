@@ -220,6 +220,15 @@ struct ComplexSum {
   }
 };
 
+// GCC would load a vector anew for each use, which is slow when it straddles two cache lines.
+template <class V>
+HWY_INLINE V in_register(V v) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  asm("" : "+v"(v.raw));
+#endif
+  return v;
+}
+
 // A product, and its growth: the product of the factors above 1. No subset of the factors
 // multiplies to more than the growth, nor to less than the product over the growth.
 template <class L>
@@ -236,7 +245,7 @@ struct Growing {
   }
   template <class T, class Count>
   HWY_INLINE Term term(const T* x, Count count) const {
-    const auto factor = Mapped<Prod<L>>().term(x, count);
+    const auto factor = in_register(Mapped<Prod<L>>().term(x, count));
     return {factor, hn::Max(hn::Abs(factor), hn::Set(D(), 1))};
   }
 
@@ -267,7 +276,7 @@ struct GrowingPairs : Growing<float> {
   template <class Count>
   HWY_INLINE Term term(const BF16* x, Count count) const {
     const auto one = hn::Set(D(), 0x3f80);
-    auto bits = load_as(D(), reinterpret_cast<const std::int16_t*>(x), count);
+    auto bits = in_register(load_as(D(), reinterpret_cast<const std::int16_t*>(x), count));
     if constexpr (!std::is_same_v<Count, Whole>)
       bits = hn::IfThenElse(hn::FirstN(D(), count), bits, one);
     const auto product = [](hn::Vec<D> halves) OPSEL_INLINE_LAMBDA {
@@ -356,7 +365,7 @@ struct GuardedProduct {
     });
   }
 
-  static HWY_NOINLINE State take_block(State state, const T* x, std::int64_t count) {
+  static HWY_INLINE State take_block(State state, const T* x, std::int64_t count) {
     if constexpr (hwy::IsSpecialFloat<T>()) {
       // Lanes of f32 are precise enough for halves, if none of them left its range on the way.
       const Growing<float>::D d;
@@ -380,6 +389,10 @@ struct GuardedProduct {
     return state;
   }
 
+  static HWY_NOINLINE State take_again(State state, const T* x, std::int64_t count) {
+    return take_block(state, x, count);
+  }
+
   // A short line has too few roundings to need wider lanes.
   using Short = Growing<LaneOf<T>>;
 
@@ -400,7 +413,7 @@ struct GuardedProduct {
       const State before = StatesOf<GuardedProd>::load(states, line);
       State after = GuardedProd::combine(before, {products[line], Short::kReach});
       if (HWY_UNLIKELY(std::isnan(after.value))) {
-        after = take_block(before, x + line * tile.pitch[kFoldX], tile.length);
+        after = take_again(before, x + line * tile.pitch[kFoldX], tile.length);
       }
       StatesOf<GuardedProd>::store(states, line, after);
     }
