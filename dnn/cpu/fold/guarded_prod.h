@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <complex>
 #include <cstdint>
+
+#include "dnn/ops/fold/combine.h"
 
 namespace opsel::dnn::cpu {
 
@@ -40,6 +43,19 @@ struct GuardedProd {
     if (is_stuck(earlier.value)) return {value, earlier.reach};
     const double reach = exponent_size(earlier.value) + later.reach + 1;
     return {reach < kSafeReach ? value : NAN, std::max(earlier.reach, reach)};
+  }
+};
+
+// A complex product has no room for a reach, so it turns to NaN when it strays from 1 by 2^200.
+// Between two such tests it may stray by as much again, and so may the parts before it: all of that
+// stays well within f64.
+struct GuardedComplexProd : Prod<std::complex<double>> {
+  static constexpr double kLargestNorm = 0x1p400;
+
+  static State combine(State earlier, State later) {
+    const State value = earlier * later;
+    const double norm = value.real() * value.real() + value.imag() * value.imag();
+    return norm < kLargestNorm && norm > 1 / kLargestNorm ? value : State(NAN);
   }
 };
 

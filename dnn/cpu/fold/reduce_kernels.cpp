@@ -12,6 +12,7 @@
 #include <hwy/foreach_target.h>
 
 #include "dnn/cpu/dispatch.h"
+#include "dnn/cpu/fold/complex_product-inl.h"
 #include "dnn/cpu/fold/methods-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -128,13 +129,16 @@ FoldKernels kernels(DType type, DType result, Freedom freedom = Freedom::kReorde
     made.states.finish = finish_logarithms;
   } else {
     made.along_short = along_short<Method, T>;
-    made.short_length = std::min(kFoldBlock, 32 * kLanes<hn::ScalableTag<LaneOf<T>>>);
+    made.short_length = std::min(kFoldBlock, 32 * kLanes<typename Method::Short::D>);
   }
   return made;
 }
 
 template <class L>
-FoldKernels complex_kernels(DType type) {
+FoldKernels complex_kernels(Fold fold, DType type) {
+  if (fold == Fold::kProduct) {
+    return kernels<ComplexProduct<L>, std::complex<L>>(type, DType::kC128, Freedom::kCut, 0.1);
+  }
   return {type,
           DType::kC128,
           StatesOf<Sum<std::complex<double>>>::kFunctions,
@@ -179,7 +183,7 @@ FoldKernels kernels_for(Fold fold, DType type) {
 FoldKernels select_reduce_kernels(Fold fold, DType type) {
   return visit_dtype(type, [&]<class T> {
     if constexpr (kIsComplex<T>) {
-      return complex_kernels<typename T::value_type>(type);
+      return complex_kernels<typename T::value_type>(fold, type);
     } else {
       return kernels_for<Stored<T>>(fold, type);
     }
@@ -193,7 +197,7 @@ HWY_AFTER_NAMESPACE();
 namespace opsel::dnn::cpu {
 
 std::optional<FoldKernels> vector_reduce_kernels(Isa isa, Fold fold, DType x, DType out) {
-  if (is_complex(out) && fold != Fold::kSum) return std::nullopt;
+  if (is_complex(out) && fold == Fold::kLogSumExp) return std::nullopt;
   // Kernels for f32 and narrower round as f32 does, so they serve no wider output.
   const bool is_single =
       (is_f32_or_half(x) && is_f32_or_half(out)) || (x == DType::kC64 && out == DType::kC64);

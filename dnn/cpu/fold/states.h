@@ -76,7 +76,8 @@ struct StatesOf {
   static bool is_doubtful(State state) {
     if constexpr (std::is_same_v<C, GuardedProd>) {
       return std::isnan(state.value);
-    } else if constexpr (std::is_same_v<C, Sum<Value>> && !std::is_integral_v<Value>) {
+    } else if constexpr (std::is_same_v<C, GuardedComplexProd> ||
+                         (std::is_same_v<C, Sum<Value>> && !std::is_integral_v<Value>)) {
       return !std::isfinite(std::real(state)) || !std::isfinite(std::imag(state));
     } else {
       return false;

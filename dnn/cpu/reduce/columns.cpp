@@ -33,7 +33,7 @@ class ColumnReduce final : public ReduceAlgorithm {
  private:
   ReduceMethod method(const Reduction& reduction, Isa isa) const override {
     const FoldKernels kernels = *vector_kernels(reduction, isa);
-    // A part of a real product that holds a zero would have to be done again.
+    // A part of a product that holds a zero would have to be done again.
     const bool is_cut = kernels.freedom == FoldKernels::Freedom::kReorder;
     return {kernels, Direction::kAcross, is_cut ? parts_across(reduction) : 1};
   }

@@ -116,7 +116,7 @@ std::optional<FoldKernels> vector_kernels(const Reduction& reduction, Isa isa) {
 }
 
 Availability vector_availability(const Reduction& reduction, Isa isa) {
-  return vector_kernels(reduction, isa) ? kAvailable : "of complex results, it computes only sums";
+  return vector_kernels(reduction, isa) ? kAvailable : "it computes no complex logarithms";
 }
 
 Layout line_as_read(const Reduction& reduction, const FoldKernels& kernels) {

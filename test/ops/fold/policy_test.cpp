@@ -82,6 +82,8 @@ TEST(FoldPolicy, ARowsBitsDoNotDependOnItsBatch) {
   expect_rows_as_if_alone("cumsum x=f32:19x1300:t dim=1 exclusive=true reverse=true");
   expect_rows_as_if_alone("logcumsumexp x=f32:19x1300:t dim=1 exclusive=true reverse=true");
   expect_rows_as_if_alone("sum x=c64:19x1300:t dim=1");
+  expect_rows_as_if_alone("prod x=c128:19x1300:t dim=1");
+  expect_rows_as_if_alone("prod x=c128:37x45:t dim=1");
 }
 
 TEST(FoldPolicy, EveryPolicyHasAFastAlgorithm) {

@@ -49,17 +49,17 @@ TEST(Reduce, ProductsOfHalvesRoundOnce) {
 
 TEST(Reduce, RegroupingBringsNoInfinityOrZeroToAProduct) {
   expect_anywhere("prod", {"f32", "bf16"}, 1, {0, 1e30, 1e30, 1}, 0);
-  expect_anywhere("prod", {"f64"}, 1, {0, 1e300, 1e300, 1}, 0);
+  expect_anywhere("prod", {"f64", "c128"}, 1, {0, 1e300, 1e300, 1}, 0);
   // Each lane of a vector gets only large factors, or only small ones.
   Reals alternating;
   for (int i = 0; i < 200; ++i) alternating.push_back(i % 2 == 0 ? 0x1p120 : 0x1p-120);
-  expect_anywhere("prod", {"f32", "bf16", "f64"}, 1, alternating, 1);
+  expect_anywhere("prod", {"f32", "bf16", "f64", "c64"}, 1, alternating, 1);
 }
 
 TEST(Reduce, AProductSticksWhereTheLoopDoes) {
   Reals dipping(10, 0x1p-120);
   dipping.insert(dipping.end(), 10, 0x1p120);
-  expect_anywhere("prod", {"f32", "bf16"}, 1, dipping, 0);
+  expect_anywhere("prod", {"f32", "bf16", "c64", "c128"}, 1, dipping, 0);
   expect_anywhere("prod", {"f32", "f64"}, 1, Reals(dipping.rbegin(), dipping.rend()), kInf);
   expect_anywhere("prod", {"f32", "f16"}, 1, {0, 3, kInf}, kNan);
   // Left to right means in the order of the indices, not that of memory.
@@ -140,8 +140,9 @@ TEST(Reduce, LargeShapesMatchTheReference) {
   for (const std::string_view text :
        {"sum x=f16:40x2100 dim=0", "amin x=bf16:3000x19 dim=0", "mean x=c64:2500x17 dim=0",
         "sum x=c128:3x1100 dim=0", "amax x=i8:5000x7 dim=0", "sum x=i32:2100x9 dim=1",
-        "logsumexp x=f32:2x1200x20 dim=1", "prod x=f16:2x40000 dim=1",
-        "mean x=bf16:70x3x500 dim=0x2", "sum x=f32:3x2x700x9 dim=0x2"}) {
+        "logsumexp x=f32:2x1200x20 dim=1", "prod x=f16:2x40000 dim=1", "prod x=c64:2x40000 dim=1",
+        "prod x=c128:70x1100 dim=0", "mean x=bf16:70x3x500 dim=0x2",
+        "sum x=f32:3x2x700x9 dim=0x2"}) {
     check_everywhere(parse(text));
   }
 }
