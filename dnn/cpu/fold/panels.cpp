@@ -26,12 +26,13 @@ double estimated_nanoseconds(const Problem& problem, const FoldKernels& kernels)
 }
 
 Tiling::Tiling(Direction direction, std::int64_t length, std::int64_t inner,
-               std::int64_t element_bytes, bool transposes)
+               std::int64_t element_bytes, bool transposes, bool is_exact)
     : lines_first_((direction == Direction::kAcross) != transposes) {
   // Half the buffer leaves room in the L1 cache for the operands that stream through it.
   const auto capacity = static_cast<std::int64_t>(
       std::bit_floor<std::uint64_t>(StagingBuffer::kBytes / (transposes ? 1 : 2) / element_bytes));
-  const std::int64_t unit = direction == Direction::kAlong ? longest_block(element_bytes) : 16;
+  const std::int64_t block = is_exact ? 64 : longest_block(element_bytes);
+  const std::int64_t unit = direction == Direction::kAlong ? block : 16;
   length = std::max<std::int64_t>(length, 1);
   // A power of two, so that no vector across one tile's lines reaches the next tile's states.
   const auto least_length = std::bit_ceil<std::uint64_t>(std::min(length, unit));

@@ -66,8 +66,9 @@ struct alignas(64) StagingBuffer {
 class Tiling {
  public:
   // `element_bytes` are needed for each element. Tiles that are transposed must be larger.
+  // Kernels that are exact group nothing, so their tiles can be shorter and hold more lines.
   Tiling(Direction direction, std::int64_t length, std::int64_t inner, std::int64_t element_bytes,
-         bool transposes);
+         bool transposes, bool is_exact = false);
 
   std::int64_t elements() const { return lines_ * length_; }
 

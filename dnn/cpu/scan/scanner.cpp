@@ -21,7 +21,8 @@ Scanner::Scanner(Isa isa, const Scan& scan, const FoldKernels& kernels, Directio
       is_backward_(direction == Direction::kAlong && step(kFoldOut) < 0),
       // Values are scanned in place in the buffer, and indices follow them.
       tiling_(direction, scan.length, inner_size(scan.lines[kFoldOut]),
-              is_extremum(scan.fold) ? 16 : size_of(kernels.type), transposes(scan, direction)) {
+              is_extremum(scan.fold) ? 16 : size_of(kernels.type), transposes(scan, direction),
+              is_extremum(scan.fold)) {
   for (const FoldRole role : {kFoldX, kFoldOut, kFoldIndices}) {
     if (role == kFoldIndices && !is_extremum(scan.fold)) break;
     const DType given = scan.dtype(role);
