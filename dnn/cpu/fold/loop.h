@@ -61,7 +61,9 @@ class Loop {
     const State after =
         C::combine(before, C::lift(convert<Value>(at(kFoldX, T())), tile.position + i));
     if constexpr (kIsScan) {
-      at(kFoldOut, T()) = convert<T>(C::result(tile.exclusive ? before : after));
+      // A choice between the states themselves would pass complex ones through memory.
+      at(kFoldOut, T()) =
+          tile.exclusive ? convert<T>(C::result(before)) : convert<T>(C::result(after));
       if constexpr (requires { after.index; }) at(kFoldIndices, after.index) = after.index;
     }
     return after;
