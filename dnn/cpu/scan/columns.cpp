@@ -1,4 +1,4 @@
-// Vectors across neighbouring lines, for a scan along an outer dimension.
+// Vectors across neighbouring lines, for a scan along an outer dimension or of short lines.
 #include "dnn/cpu/scan/line_scan.h"
 
 namespace opsel::dnn::cpu {
@@ -13,6 +13,7 @@ class ColumnScan final : public LineScanAlgorithm {
     return scan.count() == 1 ? "there is only one line" : vector_availability(scan, machine.isa);
   }
   bool is_preferred(const Problem& problem, const Machine& machine) const override {
+    if (is_better_transposed(problem)) return true;
     return natural_direction(Scan(problem)) == Direction::kAcross &&
            has_enough_lines(problem, machine);
   }

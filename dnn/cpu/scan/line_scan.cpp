@@ -51,6 +51,17 @@ Availability vector_availability(const Scan& scan, Isa isa) {
   return vector_kernels(scan, isa) ? kAvailable : "of complex results, it computes only sums";
 }
 
+bool is_better_transposed(const Problem& problem) {
+  // Transposes read memory in an order that only the caches serve well.
+  constexpr double kCachedBytes = 16 << 20;
+  const Scan scan(problem);
+  if (inner_size(scan.lines[kFoldOut]) < 64 || problem.bytes() > kCachedBytes) return false;
+  if (is_extremum(scan.fold)) return scan.length < 64;
+  if (size_of(scan.dtype(kFoldX)) > 4) return false;
+  if (scan.fold == Fold::kLogSumExp) return scan.length < 6;
+  return scan.length > 2 && scan.length < (scan.fold == Fold::kSum ? 16 : 28);
+}
+
 bool has_enough_lines(const Problem& problem, const Machine& machine) {
   const Scan scan(problem);
   const ScanKernels kernels = *vector_kernels(scan, machine.isa);

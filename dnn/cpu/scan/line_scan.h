@@ -25,6 +25,9 @@ class LineScanAlgorithm : public Algorithm {
 
 Availability vector_availability(const Scan& scan, Isa isa);
 
+// Whether the lines are so short that transposing them, to give each a lane, beats a tree in each.
+bool is_better_transposed(const Problem& problem);
+
 // With more lines, sharing them out is better, and the carries would need a large workspace.
 inline constexpr std::int64_t kMostLinesToCut = 4096;
 

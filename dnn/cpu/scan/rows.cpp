@@ -13,6 +13,7 @@ class RowScan final : public LineScanAlgorithm {
     return vector_availability(Scan(problem), machine.isa);
   }
   bool is_preferred(const Problem& problem, const Machine& machine) const override {
+    if (is_better_transposed(problem)) return false;
     const Scan scan(problem);
     // The loop overlaps short lines well, and a tree gains least in the widest types.
     const std::int64_t shortest = scan.dtype(kFoldX) == DType::kF64 ? 32 : 8;

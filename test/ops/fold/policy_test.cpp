@@ -82,8 +82,21 @@ TEST(FoldPolicy, ARowsBitsDoNotDependOnItsBatch) {
   expect_rows_as_if_alone("cumsum x=f32:19x1300:t dim=1 exclusive=true reverse=true");
   expect_rows_as_if_alone("logcumsumexp x=f32:19x1300:t dim=1 exclusive=true reverse=true");
   expect_rows_as_if_alone("sum x=c64:19x1300:t dim=1");
+  expect_rows_as_if_alone("cumprod x=c64:4x45 dim=1 exclusive=true reverse=true");
   expect_rows_as_if_alone("prod x=c128:19x1300:t dim=1");
   expect_rows_as_if_alone("prod x=c128:37x45:t dim=1");
+}
+
+TEST(FoldPolicy, ManyShortLinesAreTransposedUnlessTheBatchMustNotMatter) {
+  if (!is_on_cpu()) GTEST_SKIP();
+  for (const std::string_view text :
+       {"cumsum x=f32:300x10 dim=1", "cumprod x=bf16:300x24 dim=1", "cummax x=f32:70x63 dim=1"}) {
+    const dnn::Problem problem = parse(text);
+    EXPECT_EQ(pick(*contexts()[1], problem, 0).choice.algorithm, "columns") << text;
+    EXPECT_EQ(pick(*contexts()[1], problem, OPSEL_BATCH_INVARIANT).choice.algorithm, "rows")
+        << text;
+    check_everywhere(problem);
+  }
 }
 
 TEST(FoldPolicy, EveryPolicyHasAFastAlgorithm) {
