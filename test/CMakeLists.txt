@@ -27,9 +27,12 @@ opsel_add_test(host host/*.cpp)
 target_link_libraries(opsel_host_test PRIVATE opsel)
 
 find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
-add_test(NAME structure
-         COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/structure/test_structure.py")
-set_tests_properties(structure PROPERTIES ENVIRONMENT "OPSEL_LIBRARY=$<TARGET_FILE:opsel>")
+foreach(name structure setup)
+  add_test(NAME ${name}
+           COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/structure/test_${name}.py")
+  set_tests_properties(${name} PROPERTIES
+    ENVIRONMENT "OPSEL_LIBRARY=$<TARGET_FILE:opsel>;OPSEL_CMAKE=${CMAKE_COMMAND}")
+endforeach()
 
 if(OPSEL_BUILD_CLI)
   add_subdirectory(cli)
