@@ -69,6 +69,15 @@ HWY_INLINE void store_narrow(D d, hn::Vec<D> wide, T* to, std::int64_t count) {
   hn::StoreN(narrow<T>(d, wide), hn::Rebind<T, D>(), to, count);
 }
 
+// Stops GCC from loading a vector again for each instruction that uses it.
+template <class V>
+HWY_INLINE V in_register(V vector) {
+#if HWY_ARCH_X86
+  asm("" : "+v"(vector.raw));
+#endif
+  return vector;
+}
+
 template <class D>
 using Square = std::array<hn::Vec<D>, kLanes<D>>;
 

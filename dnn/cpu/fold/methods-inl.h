@@ -220,15 +220,6 @@ struct ComplexSum {
   }
 };
 
-// GCC would load a vector anew for each use, which is slow when it straddles two cache lines.
-template <class V>
-HWY_INLINE V in_register(V v) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-  asm("" : "+v"(v.raw));
-#endif
-  return v;
-}
-
 // A product, and its growth: the product of the factors above 1. No subset of the factors
 // multiplies to more than the growth, nor to less than the product over the growth.
 template <class L>

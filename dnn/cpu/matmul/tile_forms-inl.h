@@ -18,15 +18,6 @@ namespace opsel::dnn::cpu::HWY_NAMESPACE {
 
 using Words = hn::ScalableTag<std::uint32_t>;
 
-// Stops GCC from loading a vector again for each instruction that uses it.
-template <class V>
-HWY_INLINE V in_register(V vector) {
-#if HWY_ARCH_X86
-  asm("" : "+v"(vector.raw));
-#endif
-  return vector;
-}
-
 // The source of one vector of b: whole, or only its first `lanes` columns.
 template <bool kMasked>
 struct Columns {

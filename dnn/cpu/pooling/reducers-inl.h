@@ -33,15 +33,6 @@ inline constexpr bool kHasMaskRegisters = true;
 inline constexpr bool kHasMaskRegisters = false;
 #endif
 
-// GCC would load a vector again for each of its uses, and an unaligned load costs two.
-template <class V>
-HWY_INLINE V in_register(V vector) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-  asm("" : "+v"(vector.raw));
-#endif
-  return vector;
-}
-
 // The two ways to access memory: all of a vector's lanes, or only its first.
 struct AllLanes {
   template <class D>
