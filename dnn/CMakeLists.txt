@@ -22,3 +22,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 else()
   target_compile_definitions(opsel_dnn PUBLIC HWY_COMPILE_ONLY_STATIC)
 endif()
+
+# Tracking the scope of each inlined vector makes the kernels take many times as long to compile.
+if(OPSEL_SANITIZERS MATCHES "address")
+  file(GLOB_RECURSE kernels cpu/*.cpp)
+  set_property(SOURCE ${kernels} APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize-address-use-after-scope)
+endif()
