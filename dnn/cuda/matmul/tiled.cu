@@ -8,6 +8,8 @@ template <class V>
 struct Tiled {
   static constexpr int kDepth = sizeof(V) <= 8 ? 16 : 8;
   static constexpr int kRows = kShortTile * kRunsAcross / kThreads;
+  // One running sum would drift, and in the end stall.
+  static constexpr std::int64_t kStretch = 16384;
   using Sums = std::array<Run<V>, kRows>;
   template <int kSide>
   using Panel = std::array<std::array<V, kSide>, kDepth>;
@@ -47,23 +49,36 @@ struct Tiled {
     }
   }
 
+  OPSEL_DEVICE static void move_to_totals(Sums& sums, Sums& totals) {
+    OPSEL_UNROLL
+    for (int i = 0; i < kRows; ++i) {
+      OPSEL_UNROLL
+      for (int j = 0; j < kRun; ++j) totals[i][j] = totals[i][j] + sums[i][j];
+    }
+    sums = {};
+  }
+
   OPSEL_DEVICE void operator()(std::int64_t block, Shared& shared) const {
     const ProductView& tile = shared.tile;
     if (!find_tile(products, block, kShortTile, shared.tile)) return;
     PerThread<Sums> sums;
-    each_thread([&](int thread) { sums[thread] = {}; });
+    PerThread<Sums> totals;
+    each_thread([&](int thread) { sums[thread] = totals[thread] = {}; });
     for (std::int64_t start = 0; start < tile.depth; start += kDepth) {
       each_thread([&](int thread) {
         fill<kShortTile>(shared.a, Factor::a_of(tile), start, thread);
         fill<kTileColumns>(shared.b, Factor::b_of(tile), start, thread);
       });
-      each_thread(
-          [&](int thread) { accumulate(shared, row_of(thread), column_of(thread), sums[thread]); });
+      const bool ends_stretch = (start + kDepth) % kStretch == 0 || start + kDepth >= tile.depth;
+      each_thread([&](int thread) {
+        accumulate(shared, row_of(thread), column_of(thread), sums[thread]);
+        if (ends_stretch) move_to_totals(sums[thread], totals[thread]);
+      });
     }
     each_thread([&](int thread) {
       OPSEL_UNROLL
       for (int i = 0; i < kRows; ++i) {
-        finish(tile, products.epilogue, row_of(thread) + i, column_of(thread), sums[thread][i]);
+        finish(tile, products.epilogue, row_of(thread) + i, column_of(thread), totals[thread][i]);
       }
     });
   }
