@@ -109,7 +109,8 @@ void Product::set(Part part, int operand, const Layout& layout) {
 
 DType product_type(const Description& problem, DType a, DType b, bool is_scaled) {
   const bool is_int8 = is_int8_product(a, b);
-  if (a == DType::kBool || !(a == b || is_int8 || (a == DType::kF32 && is_half(b)))) {
+  const bool widens_b = a == DType::kF32 && is_half(b);
+  if (a == DType::kBool || (a != b && !is_int8 && !widens_b)) {
     reject(problem.op->name(), " cannot multiply ", a, " by ", b,
            "; it takes two of one number type, f32 by bf16 or f16, or u8 by i8");
   }
