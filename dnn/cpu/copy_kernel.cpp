@@ -1,7 +1,7 @@
 #include "dnn/cpu/copy_kernel.h"
 
 #include <algorithm>
-#include <cstring>
+#include <type_traits>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "dnn/cpu/copy_kernel.cpp"
@@ -31,6 +31,18 @@ struct Copier {
                                  column * copy.to_column_stride);
   }
 
+  // Words made of narrower elements may be misaligned, and without masked loads Highway would read
+  // them as scalars.
+  static HWY_INLINE hn::Vec<D> load_first(const From* from, std::int64_t count) {
+    if constexpr (std::is_same_v<From, float> && HWY_MEM_OPS_MIGHT_FAULT != 0) {
+      const auto* bytes = reinterpret_cast<const std::uint8_t*>(from);
+      return hn::BitCast(D(),
+                         hn::LoadN(hn::Repartition<std::uint8_t, D>(), bytes, count * kFromSize));
+    } else {
+      return load_wide(D(), from, count);
+    }
+  }
+
   static void by_rows(const MatrixCopy copy) {
     const D d;
     // The hardware does not follow short rows that lie far apart.
@@ -47,7 +59,7 @@ struct Copier {
       }
       for (; i + kStep <= copy.columns; i += kStep) store_narrow(d, load_wide(d, from + i), to + i);
       if (const std::int64_t rest = copy.columns - i; rest > 0) {
-        store_narrow(d, load_wide(d, from + i, rest), to + i, rest);
+        store_narrow(d, load_first(from + i, rest), to + i, rest);
       }
     }
   }
@@ -64,7 +76,7 @@ struct Copier {
     for (int i = 0; i < kStep; ++i) {
       const auto* line = reinterpret_cast<const From*>(from);
       if (kWhole) __builtin_prefetch(from + kStep * copy.from_column_stride, 0, 2);
-      lines[i] = kWhole ? load_wide(d, line) : load_wide(d, line, rows);
+      lines[i] = kWhole ? load_wide(d, line) : load_first(line, rows);
       // Past the edge, the last column is repeated.
       from += kWhole || i + 1 < columns ? copy.from_column_stride : 0;
     }

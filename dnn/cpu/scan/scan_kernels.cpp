@@ -32,7 +32,7 @@ class Cursor {
   HWY_INLINE Cursor(const Tile& tile, std::int64_t row, std::int64_t column)
       : x_(at<T>(tile, kFoldX, row, column)),
         out_(at<T>(tile, kFoldOut, row, column)),
-        indices_(at<std::int64_t>(tile, kFoldIndices, row, column)) {}
+        indices_(kIsIndexed<Carry> ? at<std::int64_t>(tile, kFoldIndices, row, column) : nullptr) {}
 
   template <class Count>
   HWY_INLINE hn::Vec<D> load(std::int64_t offset, Count count) const {
