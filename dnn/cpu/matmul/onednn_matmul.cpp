@@ -145,7 +145,7 @@ class OnednnMatmul final : public Algorithm {
     const DType b = product[kB].dtype;
     if (!is_f32_or_half(a) && !is_int8_product(a, b)) return "oneDNN lacks this type";
     if (product.depth == 0) return "oneDNN leaves the output unwritten when there is no sum";
-    if (is_float(a) && product.depth > 16384) return "oneDNN's sums drift at this depth";
+    if (is_float(a) && product.depth > kStretch) return "oneDNN's sums drift at this depth";
     if (product.activation != Activation::kNone) {
       return "only our own kernels fuse activations";
     }

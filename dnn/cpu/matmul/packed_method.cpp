@@ -54,8 +54,9 @@ class PackedMethod final : public Method {
     constexpr std::int64_t kRepack = 19;
     // Unpacked weights are copied once for each block of rows, so their blocks are taller.
     const std::int64_t a_kb = work.has_constant_weights ? l2_kb / 2 : l2_kb * 2;
+    const std::int64_t other_a_kb = work.has_constant_weights ? l2_kb * 2 : l2_kb / 2;
     add(a_kb, l2_kb / 8, kRepack);
-    if (work.typical_rows > l2_kb / 8) add(l2_kb / 2 + l2_kb * 2 - a_kb, l2_kb / 8, kRepack);
+    if (work.typical_rows > l2_kb / 8) add(other_a_kb, l2_kb / 8, kRepack);
     if (work.typical_rows > kTileRows && product.depth > l2_kb / 8) add(a_kb, l2_kb / 32, kRepack);
     if (!work.has_constant_weights && product[kB].column_stride == 1 &&
         work.typical_rows > kTileRows && work.typical_rows < 8 * kRepack) {

@@ -17,8 +17,6 @@ constexpr std::int64_t kSweepSumBytes = 64 << 10;
 // Few, so that the epilogue's stores overlap the next tiles' arithmetic.
 constexpr std::int64_t kTilesPerEpilogue = 2;
 constexpr std::int64_t kMaxCopiedDepth = 8192;
-// A sum in f32 drifts, and in the end stalls. So it starts afresh at each multiple of this depth.
-constexpr std::int64_t kStretch = 16384;
 // Small products run several at a time, in about this much of the first-level cache.
 constexpr std::int64_t kSmallProductBytes = 32 << 10;
 

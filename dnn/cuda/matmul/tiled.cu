@@ -8,8 +8,6 @@ template <class V>
 struct Tiled {
   static constexpr int kDepth = sizeof(V) <= 8 ? 16 : 8;
   static constexpr int kRows = kShortTile * kRunsAcross / kThreads;
-  // One running sum would drift, and in the end stall.
-  static constexpr std::int64_t kStretch = 16384;
   using Sums = std::array<Run<V>, kRows>;
   template <int kSide>
   using Panel = std::array<std::array<V, kSide>, kDepth>;

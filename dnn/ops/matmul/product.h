@@ -59,6 +59,9 @@ struct Product {
   std::array<Matrix, kParts> parts;
 };
 
+// A sum in f32 drifts, and in the end stalls. So it starts afresh at each multiple of this depth.
+inline constexpr std::int64_t kStretch = 16384;
+
 constexpr bool is_int8_product(DType a, DType b) {
   return (a == DType::kI8 || a == DType::kU8) && b == DType::kI8;
 }
