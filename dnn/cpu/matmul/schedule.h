@@ -18,7 +18,12 @@ class ScheduledAlgorithm : public Algorithm {
       : Algorithm(std::move(info)), method_(method) {}
 
   Availability is_available(const Problem& problem, const Machine& /*machine*/) const override {
-    return method_.is_available(work(problem));
+    const Work judged = work(problem);
+    // 255 * 128 * 2^16 is just under 2^31. An i32 output may wrap, but a scaled one may not.
+    if (judged.product.is_scaled() && judged.product.depth > 1 << 16) {
+      return "its i32 sums could wrap before they are scaled";
+    }
+    return method_.is_available(judged);
   }
   bool is_preferred(const Problem& problem, const Machine& /*machine*/) const override {
     return method_.is_preferred(work(problem));

@@ -74,6 +74,12 @@ TEST(Matmul, Int8NeitherSaturatesNorRounds) {
   }
 }
 
+TEST(Matmul, ScaledInt8SumsDoNotWrap) {
+  expect_everywhere("matmul a=u8:1x70000 b=i8:70000x2:t b_scale=f32:2",
+                    {{"a", {255}}, {"b", {-128}}, {"b_scale", {1}}}, {{"out", {-2284800000.0}}},
+                    1e-6);
+}
+
 TEST(Matmul, NanStaysInItsRow) {
   constexpr int kRows = 13;
   for (const int depth : {39, 40}) {
