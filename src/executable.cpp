@@ -238,7 +238,9 @@ void Executable::execute(std::span<const opsel_argument> arguments, void* worksp
   }
   if (needed > 0) spans[touched++] = {address_of(workspace), address_of(workspace) + needed, count};
   check_overlaps(spans.first(touched), data);
-  if (is_data_on_host_) problem_.op->check_data(problem_, data);
+  if (is_data_on_host_) {
+    problem_.op->check_data(problem_, data, context_.device().machine(), context_.executor());
+  }
 
   if (tally_) tally_->count(problem_, data);
   const std::size_t padding = needed == 0 ? 0 : -address_of(workspace) % dnn::kWorkspaceAlignment;

@@ -13,6 +13,9 @@
 
 namespace opsel::dnn {
 
+class Executor;
+struct Machine;
+
 // A pointer for each operand of a problem, in its order.
 using Data = std::span<void* const>;
 
@@ -77,7 +80,8 @@ class Operator {
   // Whether a row-major copy of this operand may pay. By default: it has no stride of 1.
   virtual bool is_awkward(const Problem& problem, int operand) const;
   // Refuses bad run-time data, such as offsets, before anything is written. Host memory only.
-  virtual void check_data(const Problem& /*problem*/, Data /*data*/) const {}
+  virtual void check_data(const Problem& /*problem*/, Data /*data*/, const Machine& /*machine*/,
+                          Executor& /*executor*/) const {}
 
   // Random values for an input. By default reals lie in [-1, 1], and integers span 8 bits.
   virtual void fill(const Problem& problem, int operand, void* data, Random& random) const;

@@ -126,7 +126,7 @@ std::vector<ProductView> cut_up(const Problem& problem, const Call& call) {
     check(cudaStreamSynchronize(stream), "read the offsets");
     offsets = copy.data() - extent.begin;
   }
-  problem.op->check_data(problem, data);
+  check_segment_offsets(problem, data);
   const SegmentedProduct product(problem);
   Segments segments(product);
   segments.offsets = offsets;

@@ -46,7 +46,7 @@ class OfSegments {
     Segments segments(product_);
     segments.offsets = call.data[SegmentedProduct::kPtr];
     if (is_host_memory(segments.offsets)) {
-      problem_.op->check_data(problem_, call.data);
+      check_segment_offsets(problem_, call.data);
       Upload upload(call.at(offsets_), call.stream);
       for (std::int64_t i = 0; i <= segments.count; ++i) upload.push(segments.boundary(i));
       upload.flush();

@@ -63,10 +63,9 @@ class Segmented : public Operator {
            has_awkward_strides(problem.operands[operand].layout, problem.is_output(operand));
   }
 
-  void check_data(const Problem& problem, Data data) const final {
-    const SegmentedProduct product(problem);
-    check_offsets(product.segments, problem.layout(kX).shape[0],
-                  [&](std::int64_t i) { return product.boundary(data, i); });
+  void check_data(const Problem& problem, Data data, const Machine& /*machine*/,
+                  Executor& /*executor*/) const final {
+    check_segment_offsets(problem, data);
   }
 
   void fill(const Problem& problem, int operand, void* data, Random& random) const final {
@@ -197,6 +196,12 @@ const Operator& segment_matmul_operator() {
 const Operator& segment_matmul_weight_grad_operator() {
   static const SegmentMatmulWeightGrad op;
   return op;
+}
+
+void check_segment_offsets(const Problem& problem, Data data) {
+  const SegmentedProduct product(problem);
+  check_offsets(product.segments, problem.layout(kX).shape[0],
+                [&](std::int64_t i) { return product.boundary(data, i); });
 }
 
 SegmentedProduct::SegmentedProduct(const Problem& problem)

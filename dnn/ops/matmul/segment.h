@@ -12,6 +12,9 @@ const Operator& segment_matmul_operator();
 // out[g] = transpose(x[ptr[g]:ptr[g + 1]]) @ grad[ptr[g]:ptr[g + 1]]
 const Operator& segment_matmul_weight_grad_operator();
 
+// Refuses offsets that fall or leave x. They must be in host memory.
+void check_segment_offsets(const Problem& problem, Data data);
+
 // Either operator as one product that the offsets cut up: along its rows in the forward operator,
 // and along its depth in the gradient.
 struct SegmentedProduct : Product {

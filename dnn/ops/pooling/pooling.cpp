@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstdlib>
 #include <utility>
 #include <vector>
 
+#include "dnn/core/device.h"
 #include "dnn/core/walk.h"
 #include "dnn/ops/pooling/axes.h"
 #include "dnn/ops/pooling/reference.h"
@@ -220,14 +222,22 @@ class MaxPoolBackward final : public PoolingOperator {
     return PoolingOperator::infer(inputs);
   }
 
-  void check_data(const Problem& problem, Data data) const override {
+  void check_data(const Problem& problem, Data data, const Machine& machine,
+                  Executor& executor) const override {
     const Layout& layout = problem.layout(kIndices);
     const auto* indices = static_cast<const std::int64_t*>(data[kIndices]);
     const auto limit = static_cast<std::uint64_t>(problem.integers(0).product());
     if (layout.has_strides_of(
-            Layout::dense_in_order(layout.dtype, layout.shape, layout.memory_order())) &&
-        are_all_below(indices, layout.elements(), limit)) {
-      return;
+            Layout::dense_in_order(layout.dtype, layout.shape, layout.memory_order()))) {
+      constexpr double kIndicesPerNanosecond = 8;
+      const int threads =
+          machine.threads_for(static_cast<double>(layout.elements()) / kIndicesPerNanosecond);
+      std::atomic<bool> are_valid = true;
+      parallel_ranges(executor, threads, layout.elements(),
+                      [&](std::int64_t begin, std::int64_t end, int /*lane*/) {
+                        if (!are_all_below(indices + begin, end - begin, limit)) are_valid = false;
+                      });
+      if (are_valid) return;
     }
     for_each_offset(layout, [indices, limit](std::int64_t offset) {
       if (static_cast<std::uint64_t>(indices[offset]) < limit) return;

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "dnn/core/operator.h"
+#include "dnn/core/device.h"
 #include "test/conformance/harness.h"
 
 namespace opsel::test {
@@ -49,6 +49,8 @@ TEST(PoolingRefusals, NameTheirCause) {
 }
 
 TEST(PoolingRefusals, BackwardFindsAnIndexOutOfRangeAnywhere) {
+  const dnn::Machine machine = {.threads = 2, .least_share_nanoseconds = 1e-3};
+  dnn::SerialExecutor executor;
   for (const std::string_view layout : {"", ":nhwc", ":s0x40x2"}) {
     const dnn::Problem problem =
         parse(dnn::concat("max_pool_backward grad=f32:1x3x7 size=14 indices=i64:1x3x7", layout));
@@ -56,7 +58,7 @@ TEST(PoolingRefusals, BackwardFindsAnIndexOutOfRangeAnywhere) {
     for (std::int64_t position = 0; position < places.elements(); ++position) {
       std::vector<std::int64_t> indices(120, 13);
       const std::vector<void*> data = {nullptr, indices.data(), nullptr};
-      const auto check = [&] { problem.op->check_data(problem, data); };
+      const auto check = [&] { problem.op->check_data(problem, data, machine, executor); };
       EXPECT_NO_THROW(check());
       for (const std::int64_t bad : {std::int64_t{-1}, std::int64_t{14}, INT64_MIN, INT64_MAX}) {
         indices[places.offset_of(position)] = bad;
