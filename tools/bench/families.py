@@ -26,4 +26,5 @@ FAMILIES = {
     "int8": Family(1.0, headline=False),
     "backward": Family(1.0, ("torch",), headline=False),
     "untuned": Family(1.0, ("torch",), headline=False),
+    "wide_matmul": Family(1.0, ("torch", "onednn", "onnxruntime", "pyg"), headline=False),
 }

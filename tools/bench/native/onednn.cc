@@ -123,7 +123,7 @@ const char* AddReorder(Program* program, const Tensor* from, const Tensor* to) {
 }
 
 const char* AddMatmul(Program* program, const Tensor* a, const Tensor* b, const Tensor* bias,
-                      const Tensor* out, int pack, int activation) {
+                      const Tensor* out, const Tensor* b_scale, int pack, int activation) {
   return Attempt(*program, [&] {
     const memory src = Wrap(*a), dst = Wrap(*out);
     const memory addend = bias ? Wrap(*bias) : memory(memory::desc(), kEngine);
@@ -134,6 +134,9 @@ const char* AddMatmul(Program* program, const Tensor* a, const Tensor* b, const 
       const float alpha = activation == dnnl_eltwise_swish ? 1 : 0;
       epilogue.append_eltwise(static_cast<dnnl::algorithm>(activation), alpha, 0);
       attributes.set_post_ops(epilogue);
+    }
+    if (b_scale) {
+      attributes.set_scales_mask(DNNL_ARG_WEIGHTS, b_scale->shape[0] == 1 ? 0 : 1 << (b->rank - 1));
     }
     const memory::desc given = weights.get_desc();
     const memory::desc any(given.get_dims(), given.get_data_type(), memory::format_tag::any);
@@ -147,6 +150,7 @@ const char* AddMatmul(Program* program, const Tensor* a, const Tensor* b, const 
     std::unordered_map<int, memory> arguments = {
         {DNNL_ARG_SRC, src}, {DNNL_ARG_WEIGHTS, weights}, {DNNL_ARG_DST, dst}};
     if (bias) arguments[DNNL_ARG_BIAS] = addend;
+    if (b_scale) arguments[DNNL_ARG_ATTR_SCALES | DNNL_ARG_WEIGHTS] = Wrap(*b_scale);
     Append(*program, desc, arguments);
   });
 }

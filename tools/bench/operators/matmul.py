@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -21,6 +21,10 @@ if TYPE_CHECKING:
     from ..peers.onednn import Program
     from ..peers.onnxruntime import Graph
     from ..peers.torch import Tensors
+
+BYTES = ("u8", "i8")
+SCALES = ("a_scale", "b_scale")
+ACTIVATIONS = ("relu", "gelu", "gelu_tanh", "silu")
 
 # Cases
 
@@ -40,7 +44,7 @@ def linear(draw: Draw, dtype: str, rows: tuple[int, int], weights: str = ":t:con
 
 def fused_linear(draw: Draw, dtype: str) -> str:
     (k, n), m = layer(draw), draw.size(32, 256)
-    activation = draw.choice(("relu", "gelu", "gelu_tanh", "silu"))
+    activation = draw.choice(ACTIVATIONS)
     return (
         f"matmul a={dtype}:{m}x{k} b={dtype}:{k}x{n}:t:const bias={dtype}:{n} "
         f"activation={activation}"
@@ -92,7 +96,6 @@ def int8(draw: Draw, dtype: str, rows: tuple[int, int], weights: str = ":t:const
     return f"matmul a={dtype}:{draw.size(*rows)}x{k} b=i8:{k}x{n}{weights} out=i32"
 
 
-BYTES = ("u8", "i8")
 KINDS = [
     Kind("gemm", "short prompt", partial(linear, rows=(32, 128))),
     Kind("gemm", "long prompt", partial(linear, rows=(128, 1024))),
@@ -133,9 +136,16 @@ def operations(problem: Problem) -> float:
 
 
 def activation_of(problem: Problem) -> str | None:
-    if problem.attributes.keys() & {"alpha", "beta"}:
-        raise NotImplementedError("the expressions here take alpha and beta to be 1")
     return problem.attributes.get("activation")
+
+
+def factor(problem: Problem, name: str) -> float:
+    """alpha or beta. The default is an integer, so that it suits every type."""
+    return float(problem.attributes[name]) if name in problem.attributes else 1
+
+
+def is_unscaled(problem: Problem) -> bool:
+    return not {*problem.attributes, *problem.operands} & {"alpha", "beta", *SCALES}
 
 
 def activate_in_place(problem: Problem) -> Callable[[Tensor], Tensor]:
@@ -151,28 +161,79 @@ def activate_in_place(problem: Problem) -> Callable[[Tensor], Tensor]:
     return functions[activation_of(problem)]
 
 
+def torch_epilogue(
+    problem: Problem, scales: Sequence[Tensor] = ()
+) -> Callable[[Tensor, Tensor | None], Tensor]:
+    """Finishes a plain product in place, given its bias."""
+    alpha, beta = factor(problem, "alpha"), factor(problem, "beta")
+    factors: list[Tensor | float] = [*scales, *([alpha] if alpha != 1 else [])]
+    activate = activate_in_place(problem)
+
+    def finish(sums: Tensor, bias: Tensor | None) -> Tensor:
+        for each in factors:
+            sums.mul_(each)
+        return activate(sums if bias is None else sums.add_(bias, alpha=beta))
+
+    return finish
+
+
+def scales_of(x: Tensors) -> list[Tensor]:
+    return [x[name] for name in SCALES if name in x]
+
+
+def exact_product(
+    problem: Problem, a: Tensor, b: Tensor, bias: Tensor | None, scales: Sequence[Tensor] = ()
+) -> Tensor:
+    if problem.first.dtype not in BYTES:
+        return torch_epilogue(problem)(a @ b, bias)
+    sums = a.double() @ b.double()
+    return torch_epilogue(problem, scales)(sums if scales else sums.long().int(), bias)
+
+
 def reference(problem: Problem, x: Tensors) -> Tensor:
-    if problem.first.dtype in BYTES:
-        return (x["a"].double() @ x["b"].double()).int()
-    return activate_in_place(problem)(x["a"] @ x["b"] + x.get("bias", 0))
+    return exact_product(problem, x["a"], x["b"], x.get("bias"), scales_of(x))
 
 
 # PyTorch
+
+
+def torch_product(
+    problem: Problem, a: Tensor, b: Tensor, bias: Tensor | None, out: Tensor
+) -> Callable[[], Tensor]:
+    """One product without scales, in the fewest calls."""
+    import torch
+
+    is_int8 = problem.first.dtype in BYTES
+    if bias is not None and not is_int8 and a.shape[:-2] == b.shape[:-2] and out.ndim <= 3:
+        add_product = torch.addmm if out.ndim == 2 else torch.baddbmm
+        given = problem.attributes.keys() & {"alpha", "beta"}
+        factors = {name: factor(problem, name) for name in given}
+        fused = partial(add_product, bias, a, b, out=out, **factors)
+        activate = activate_in_place(problem)
+        return (lambda: activate(fused())) if activation_of(problem) else fused
+    multiply = torch._int_mm if is_int8 else torch.mm if out.ndim == 2 else torch.matmul
+    product, finish = partial(multiply, a, b, out=out), torch_epilogue(problem)
+    is_bare = bias is None and is_unscaled(problem) and not activation_of(problem)
+    return product if is_bare else lambda: finish(product(), bias)
 
 
 def torch_plain(problem: Problem, x: Tensors, outputs: list[Tensor]) -> Run:
     import torch
 
     a, b, out = x["a"], x["b"], outputs[0]
-    if problem.first.dtype in BYTES:
-        return partial(torch._int_mm, a, b, out=out)
-    if "bias" in x:
-        add_product = torch.addmm if out.ndim == 2 else torch.baddbmm
-        product = partial(add_product, x["bias"], a, b, out=out)
-    else:
-        product = partial(torch.matmul, a, b, out=out)
-    activate = activate_in_place(problem)
-    return lambda: activate(product())
+    if not scales_of(x):
+        return torch_product(problem, a, b, x.get("bias"), out)
+    sums = torch.empty_like(out, dtype=torch.int32)
+    wide = out.float()
+    finish, bias = torch_epilogue(problem, scales_of(x)), x.get("bias")
+    return lambda: out.copy_(finish(wide.copy_(torch._int_mm(a, b, out=sums)), bias))
+
+
+def require_linear_layer(problem: Problem) -> None:
+    a, b = problem.operands["a"], problem.operands["b"]
+    bias = problem.operands.get("bias")
+    require(b.const and len(a.shape) == len(b.shape) == 2, "cannot pack these weights")
+    require(is_unscaled(problem) and (bias is None or len(bias.shape) == 1), "not a linear layer")
 
 
 def torch_reoriented(problem: Problem, x: Tensors, outputs: list[Tensor]) -> Run:
@@ -186,8 +247,8 @@ def torch_onednn_packed(problem: Problem, x: Tensors, outputs: list[Tensor]) -> 
     import torch
 
     a, b = x["a"], x["b"]
-    require(problem.operands["b"].const and a.dtype == b.dtype, "cannot pack these weights")
-    require(a.is_floating_point(), "cannot pack these weights")
+    require_linear_layer(problem)
+    require(a.dtype == b.dtype and a.is_floating_point(), "cannot pack these weights")
     name, variant = {
         None: ("none", ""),
         "relu": ("relu", ""),
@@ -204,8 +265,8 @@ def torch_mkl_packed(problem: Problem, x: Tensors, outputs: list[Tensor]) -> Run
     import torch
 
     a, b = x["a"], x["b"]
-    packable = problem.operands["b"].const and a.dtype == b.dtype == torch.float32
-    require(packable, "cannot pack these weights")
+    require_linear_layer(problem)
+    require(a.dtype == b.dtype == torch.float32, "cannot pack these weights")
     weights, bias, rows = b.T.contiguous(), x.get("bias"), len(a)
     packed = torch.ops.mkl._mkl_reorder_linear_weight(weights, rows)
     linear, activate = torch.ops.mkl._mkl_linear.default, activate_in_place(problem)
@@ -216,8 +277,10 @@ def torch_fbgemm_packed(problem: Problem, x: Tensors, outputs: list[Tensor]) -> 
     """f32 activations with weights that stay f16 until they are in registers."""
     import torch
 
-    b = problem.operands["b"]
-    require(b.const and b.dtype == "f16" and x["a"].dtype == torch.float32, "needs f16 weights")
+    require_linear_layer(problem)
+    require(
+        problem.operands["b"].dtype == "f16" and x["a"].dtype == torch.float32, "needs f16 weights"
+    )
     packed = torch.ops.quantized.linear_prepack_fp16(x["b"].T.float().contiguous(), x.get("bias"))
     linear, activate = torch.ops.quantized.linear_dynamic_fp16.default, activate_in_place(problem)
     return lambda: activate(linear(x["a"], packed))
@@ -226,11 +289,25 @@ def torch_fbgemm_packed(problem: Problem, x: Tensors, outputs: list[Tensor]) -> 
 # oneDNN
 
 
+def onednn_product(
+    problem: Problem,
+    program: Program,
+    operands: Sequence[Array | None],
+    b_scale: Array | None = None,
+) -> None:
+    """`operands` are a, b, the bias and the output."""
+    require(factor(problem, "beta") == 1, "cannot scale a bias")
+    if (alpha := factor(problem, "alpha")) != 1:
+        b_scale = np.full(1, alpha, np.float32) * (1 if b_scale is None else b_scale)
+    pack = any(operand.const for operand in problem.operands.values())
+    program.matmul(operands, b_scale, pack, activation_of(problem))
+
+
 def onednn_plain(
     problem: Problem, program: Program, x: dict[str, Array], outputs: list[Array]
 ) -> None:
-    pack = problem.operands["b"].const
-    program.matmul(x["a"], x["b"], x.get("bias"), outputs[0], pack, activation_of(problem))
+    require("a_scale" not in x, "no scale for each row")
+    onednn_product(problem, program, (x["a"], x["b"], x.get("bias"), outputs[0]), x.get("b_scale"))
 
 
 def onednn_narrow_weights(
@@ -246,10 +323,21 @@ def onednn_narrow_weights(
 # ONNX Runtime, which fuses these nodes and packs constant weights by itself.
 
 
-def onnx_plain(problem: Problem, graph: Graph, x: dict[str, str]) -> list[str]:
-    y = graph.node("MatMulInteger" if problem.first.dtype in BYTES else "MatMul", x["a"], x["b"])
-    if "bias" in x:
-        y = graph.node("Add", y, x["bias"])
+def onnx_product(
+    problem: Problem, graph: Graph, a: str, b: str, bias: str | None, scales: Sequence[str] = ()
+) -> str:
+    def times(value: str, name: str) -> str:
+        if factor(problem, name) == 1:
+            return value
+        number = graph.constant(np.array(factor(problem, name), np.float32))
+        return graph.node("Mul", value, graph.node("CastLike", number, value))
+
+    y = graph.node("MatMulInteger" if problem.first.dtype in BYTES else "MatMul", a, b)
+    for scale in scales:
+        y = graph.node("Mul", graph.node("CastLike", y, scale), scale)
+    y = times(y, "alpha")
+    if bias is not None:
+        y = graph.node("Add", y, times(bias, "beta"))
     match activation_of(problem):
         case "relu":
             y = graph.node("Relu", y)
@@ -259,7 +347,12 @@ def onnx_plain(problem: Problem, graph: Graph, x: dict[str, str]) -> list[str]:
             y = graph.node("Gelu", y, approximate="tanh")
         case "silu":
             y = graph.node("Mul", y, graph.node("Sigmoid", y))
-    return [y]
+    return y
+
+
+def onnx_plain(problem: Problem, graph: Graph, x: dict[str, str]) -> list[str]:
+    scales = [x[name] for name in SCALES if name in x]
+    return [onnx_product(problem, graph, x["a"], x["b"], x.get("bias"), scales)]
 
 
 OPERATORS = {

@@ -1,4 +1,4 @@
-"""segment_matmul and grouped_matmul: both are many products of unrelated sizes."""
+"""segment_matmul, its weight gradient and grouped_matmul: many products of unrelated sizes."""
 
 from __future__ import annotations
 
@@ -12,6 +12,16 @@ from ..cases import Draw, Kind
 from ..peers import Run, require
 from ..problem import Problem, repeated
 from .definition import Operator, input_bytes
+from .matmul import (
+    BYTES,
+    activation_of,
+    exact_product,
+    is_unscaled,
+    onednn_product,
+    onnx_product,
+    torch_epilogue,
+    torch_product,
+)
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -93,6 +103,8 @@ def factors(problem: Problem, x: dict[str, Any]) -> list[tuple[Any, Any, Any]]:
     """
     if problem.operator == "grouped_matmul":
         return list(itertools.zip_longest(*(repeated(x, name) for name in ("a", "b", "bias"))))
+    if "grad" in x:
+        return [(x["x"][rows].T, x["grad"][rows], None) for _, rows in segments(problem)]
     return [
         (x["x"][rows], x["w"][index], x["bias"][index] if "bias" in x else None)
         for index, rows in segments(problem)
@@ -102,18 +114,24 @@ def factors(problem: Problem, x: dict[str, Any]) -> list[tuple[Any, Any, Any]]:
 def targets(problem: Problem, outputs: list[Any]) -> list[Any]:
     if problem.operator == "grouped_matmul":
         return outputs
-    return [outputs[0][rows] for _, rows in segments(problem)]
+    is_gradient = "grad" in problem.operands
+    return [outputs[0][index if is_gradient else rows] for index, rows in segments(problem)]
 
 
 def reference(problem: Problem, x: Tensors) -> Tensor | list[Tensor]:
     import torch
 
-    products = [a @ b if bias is None else a @ b + bias for a, b, bias in factors(problem, x)]
-    return products if problem.operator == "grouped_matmul" else torch.cat(products)
+    products = [exact_product(problem, *operands) for operands in factors(problem, x)]
+    if "grad" not in x:
+        return products if problem.operator == "grouped_matmul" else torch.cat(products)
+    gradient = products[0].new_zeros(len(x["ptr"]) - 1, *products[0].shape)
+    gradient[[index for index, _ in segments(problem)]] = torch.stack(products)
+    return gradient
 
 
 def segment_operations(problem: Problem) -> float:
-    return 2.0 * problem.operands["x"].size * problem.operands["w"].shape[-1]
+    second = problem.operands.get("w") or problem.operands["grad"]
+    return 2.0 * problem.operands["x"].size * second.shape[-1]
 
 
 def segment_bytes(problem: Problem) -> float:
@@ -131,12 +149,8 @@ def grouped_operations(problem: Problem) -> float:
 
 
 def torch_loop(problem: Problem, x: Tensors, outputs: list[Tensor]) -> Run:
-    import torch
-
     calls = [
-        partial(torch.mm, a, b, out=out)
-        if bias is None
-        else partial(torch.addmm, bias, a, b, out=out)
+        torch_product(problem, a, b, bias, out)
         for (a, b, bias), out in zip(factors(problem, x), targets(problem, outputs), strict=True)
     ]
 
@@ -148,30 +162,34 @@ def torch_loop(problem: Problem, x: Tensors, outputs: list[Tensor]) -> Run:
     return run
 
 
-def with_segment_bias(product: partial[Tensor], x: Tensors) -> Run:
+def with_segment_epilogue(problem: Problem, product: partial[Tensor], x: Tensors) -> Run:
     import torch
 
+    finish = torch_epilogue(problem)
     if "bias" not in x:
-        return product
+        return lambda: finish(product(), None)
     owners = torch.repeat_interleave(x["ptr"].diff())
-    return lambda: product().add_(x["bias"].index_select(0, owners))
+    return lambda: finish(product(), x["bias"].index_select(0, owners))
 
 
 def torch_grouped_mm(problem: Problem, x: Tensors, outputs: list[Tensor]) -> Run:
     import torch
 
-    return with_segment_bias(partial(torch._grouped_mm, x["x"], x["w"], x["ptr"][1:].int()), x)
+    a, b = (x["x"].T, x["grad"]) if "grad" in x else (x["x"], x["w"])
+    return with_segment_epilogue(problem, partial(torch._grouped_mm, a, b, x["ptr"][1:].int()), x)
 
 
 def pyg_segment(problem: Problem, x: Tensors, outputs: list[Tensor]) -> Run:
     import torch
 
-    return with_segment_bias(partial(torch.ops.pyg.segment_matmul, x["x"], x["ptr"], x["w"]), x)
+    product = partial(torch.ops.pyg.segment_matmul, x["x"], x["ptr"], x["w"])
+    return with_segment_epilogue(problem, product, x)
 
 
-def with_group_biases(multiply_lists: Any, x: Tensors) -> Run:
+def with_group_biases(problem: Problem, multiply_lists: Any, x: Tensors) -> Run:
     import torch
 
+    require(is_unscaled(problem) and not activation_of(problem), "lists take no such epilogue")
     multiply = partial(multiply_lists, repeated(x, "a"), repeated(x, "b"))
     biases = repeated(x, "bias")
 
@@ -187,13 +205,13 @@ def with_group_biases(multiply_lists: Any, x: Tensors) -> Run:
 def torch_foreach_mm(problem: Problem, x: Tensors, outputs: list[Tensor]) -> Run:
     import torch
 
-    return with_group_biases(torch._foreach_mm, x)
+    return with_group_biases(problem, torch._foreach_mm, x)
 
 
 def pyg_grouped(problem: Problem, x: Tensors, outputs: list[Tensor]) -> Run:
     import torch
 
-    return with_group_biases(torch.ops.pyg.grouped_matmul, x)
+    return with_group_biases(problem, torch.ops.pyg.grouped_matmul, x)
 
 
 # oneDNN
@@ -206,14 +224,13 @@ def onednn_loop(
     outputs: list[Array],
     side_by_side: bool = False,
 ) -> None:
-    pack = problem.operands["w" if "w" in x else "b"].const
     products = list(zip(factors(problem, x), targets(problem, outputs), strict=True))
     if side_by_side and len(products) < 64:
         # With so few, a large one that starts last would leave the other threads idle.
         products.sort(key=lambda product: -product[0][0].shape[1] * product[1].size)
     program.begin_stage(side_by_side)
     for (a, b, bias), out in products:
-        program.matmul(a, b, bias, out, pack)
+        onednn_product(problem, program, (a, b, bias, out))
 
 
 onednn_parallel_loop = partial(onednn_loop, side_by_side=True)
@@ -231,8 +248,11 @@ def onednn_narrow_weights(
 # ONNX Runtime
 
 
-def onnx_product(graph: Graph, a: str, b: str, bias: str | None) -> str:
-    return graph.node("MatMul", a, b) if bias is None else graph.node("Gemm", a, b, bias)
+def onnx_matrix_product(problem: Problem, graph: Graph, a: str, b: str, bias: str | None) -> str:
+    is_gemm = problem.first.dtype not in BYTES and is_unscaled(problem)
+    if bias is not None and is_gemm and not activation_of(problem):
+        return graph.node("Gemm", a, b, bias)
+    return onnx_product(problem, graph, a, b, bias)
 
 
 def onnx_segment(problem: Problem, graph: Graph, x: dict[str, str]) -> list[str]:
@@ -244,14 +264,16 @@ def onnx_segment(problem: Problem, graph: Graph, x: dict[str, str]) -> list[str]
         return graph.node("Gather", x[name], graph.integers(index))
 
     products = [
-        onnx_product(graph, part, pick("w", index), pick("bias", index) if "bias" in x else None)
+        onnx_matrix_product(
+            problem, graph, part, pick("w", index), pick("bias", index) if "bias" in x else None
+        )
         for part, (index, _) in zip(parts, filled, strict=True)
     ]
     return [graph.node("Concat", *products, axis=0)]
 
 
 def onnx_grouped(problem: Problem, graph: Graph, x: dict[str, str]) -> list[str]:
-    return [onnx_product(graph, *operands) for operands in factors(problem, x)]
+    return [onnx_matrix_product(problem, graph, *operands) for operands in factors(problem, x)]
 
 
 OPERATORS = {
@@ -267,6 +289,12 @@ OPERATORS = {
         pyg={"segment_matmul": pyg_segment},
         operations=segment_operations,
         bytes_read=segment_bytes,
+    ),
+    "segment_matmul_weight_grad": Operator(
+        reference,
+        torch={"loop": torch_loop, "grouped_mm": torch_grouped_mm},
+        onednn={"loop": onednn_loop, "parallel loop": onednn_parallel_loop},
+        operations=segment_operations,
     ),
     "grouped_matmul": Operator(
         reference,

@@ -57,20 +57,21 @@ class Program:
 
     def matmul(
         self,
-        a: Array,
-        b: Array,
-        bias: Array | None,
-        out: Array,
+        operands: Sequence[Array | None],
+        b_scale: Array | None,
         pack: bool,
-        activation: str | None = None,
+        activation: str | None,
     ) -> None:
-        def at_output_rank(array: Array | None) -> Array | None:
-            if array is None or array.ndim == out.ndim:
-                return array
-            return array.reshape((1,) * (out.ndim - array.ndim) + array.shape)
+        """`operands` are a, b, the bias and the output."""
+        rank = max(array.ndim for array in operands if array is not None)
 
-        operands = map(at_output_rank, (a, b, bias, out))
-        self._add("AddMatmul", *operands, pack, ACTIVATIONS[activation])
+        def at_output_rank(array: Array | None) -> Array | None:
+            if array is None or array.ndim == rank:
+                return array
+            return array.reshape((1,) * (rank - array.ndim) + array.shape)
+
+        arrays = map(at_output_rank, operands)
+        self._add("AddMatmul", *arrays, b_scale, pack, ACTIVATIONS[activation])
 
     def pool(self, algorithm: str, x: Array, out: Array, window: Sequence[int]) -> None:
         self._add(
