@@ -13,5 +13,8 @@ threads steal nothing. They take turns in short rounds, and the median counts. T
 peer's time over opsel's. The floor is the larger of operations over the peak rate and bytes over
 the read bandwidth for that footprint, both measured at the start of the run.
 
+Sweeps. The `wide_` families draw every operator, type, layout and option at any size, to find
+cliffs. `--interfaces` adds the one-shot call and Python, and `--picks` shows which algorithms win.
+
 `operators/` has one module per group of operators, with its cases and how each peer expresses them.
 """

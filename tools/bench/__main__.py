@@ -14,9 +14,10 @@ from pathlib import Path
 from . import report
 from .arrays import NUMPY_TYPES
 from .cases import Case, draw_cases
-from .contenders import Opsel, Peer
+from .contenders import Opsel, Remote
 from .families import FAMILIES
 from .floor import Ceilings
+from .interfaces import INTERFACES
 from .operators import KINDS
 from .race import Outcome, Race
 from .settings import AVX2_CAVEAT, ROOT, Settings
@@ -56,7 +57,10 @@ def parse_arguments() -> argparse.Namespace:
     add("--reuse-peers", action="store_true", help="with --fixed: take stored peer times")
     add("--threads", type=positive, default=len(os.sched_getaffinity(0)), metavar="N")
     add("--isa", choices=["native", "avx2"], default="native", help="cap the instruction set")
-    add("--untuned", action="store_true", help="time the heuristic's pick")
+    picks = parser.add_mutually_exclusive_group()
+    picks.add_argument("--untuned", action="store_true", help="time the heuristic's pick")
+    picks.add_argument("--picks", action="store_true", help="only tune, and show what wins")
+    add("--interfaces", action="store_true", help="also time the one-shot call and Python")
     add("--list", action="store_true", help="print the problems as a workload, and time nothing")
     add("--json", type=Path, metavar="FILE", help="also write every figure to FILE")
     add("--opsel", type=Path, default=ROOT / "build/release/bin/opsel", metavar="CLI")
@@ -64,6 +68,8 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if arguments.reuse_peers and not arguments.fixed:
         parser.error("--reuse-peers needs --fixed")
+    if arguments.reuse_peers and arguments.interfaces:
+        parser.error("--interfaces needs fresh answers, so not --reuse-peers")
     if not arguments.list and not arguments.opsel.is_file():
         parser.error(f"{arguments.opsel} does not exist")
     if arguments.json and not arguments.json.parent.is_dir():
@@ -89,20 +95,19 @@ def select_cases(arguments: argparse.Namespace) -> dict[str, list[Case]]:
 def run_families(
     families: dict[str, list[Case]],
     arguments: argparse.Namespace,
-    settings: Settings,
+    opsel: Opsel,
     ceilings: Ceilings,
 ) -> list[Outcome]:
     outcomes = []
+    names = {name for family in families for name in FAMILIES[family].peers}
+    library = arguments.opsel.resolve().parents[1]
     with contextlib.ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="opsel-bench-")))
-        opsel = Opsel(arguments.opsel.resolve(), settings, folder)
-        peers = {
-            name: stack.enter_context(contextlib.closing(Peer(name, settings)))
-            for name in {name for family in families for name in FAMILIES[family].peers}
+        remotes = {
+            name: stack.enter_context(contextlib.closing(Remote(name, opsel.settings, library)))
+            for name in (*names, *(INTERFACES if arguments.interfaces else ()))
         }
-        race = Race(
-            settings, ceilings, opsel, peers, folder, arguments.fixed, arguments.reuse_peers
-        )
+        stored = (arguments.fixed, arguments.reuse_peers)
+        race = Race(opsel.settings, ceilings, opsel, remotes, opsel.folder, *stored)
         for family, cases in families.items():
             print(report.family_heading(family), flush=True)
             if not arguments.untuned:
@@ -111,6 +116,35 @@ def run_families(
                 outcomes.append(race.run(case))
                 print(report.outcome_text(outcomes[-1]), flush=True)
     return outcomes
+
+
+def compare(families: dict[str, list[Case]], arguments: argparse.Namespace, opsel: Opsel) -> int:
+    settings = opsel.settings
+    ceilings = Ceilings.measure(settings)
+    picks = "untuned" if arguments.untuned else "tuned"
+    print(f"Seed {arguments.seed}, threads {settings.threads}, {settings.isa} ISA, {picks}.")
+    print(report.ceilings_text(ceilings))
+    if settings.isa == "avx2":
+        print(AVX2_CAVEAT)
+
+    outcomes = run_families(families, arguments, opsel, ceilings)
+    print(report.worst_text(outcomes))
+    if opsel.tunings:
+        print(report.heuristic_text(opsel.tunings))
+    if arguments.interfaces:
+        print(report.interfaces_text(outcomes))
+    print(report.summary_text(report.summarize(outcomes)))
+    if arguments.reuse_peers:
+        print("Peer times may be from an earlier run: do not report these ratios.")
+    if arguments.json:
+        options = ("seed", "threads", "isa", "untuned", "reuse_peers")
+        document = {name: getattr(arguments, name) for name in options}
+        document |= {"ceilings": dataclasses.asdict(ceilings)} | report.as_json(outcomes)
+        arguments.json.write_text(json.dumps(document, indent=1) + "\n")
+    ours = [timing for each in outcomes for timing in (each.opsel, *each.interfaces.values())]
+    theirs = [timing for each in outcomes for timing in each.peers.values()]
+    is_wrong = any(timing.failure == "wrong" for timing in ours)
+    return int(is_wrong or any(timing.failure == "failed" for timing in ours + theirs))
 
 
 def main() -> int:
@@ -128,24 +162,15 @@ def main() -> int:
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda received, _: sys.exit(128 + received))
     settings = Settings(arguments.threads, arguments.isa)
-    ceilings = Ceilings.measure(settings)
-    picks = "untuned" if arguments.untuned else "tuned"
-    print(f"Seed {arguments.seed}, threads {settings.threads}, {settings.isa} ISA, {picks}.")
-    print(report.ceilings_text(ceilings))
-    if settings.isa == "avx2":
-        print(AVX2_CAVEAT)
-
-    outcomes = run_families(families, arguments, settings, ceilings)
-    print(report.summary_text(report.summarize(outcomes)))
-    if arguments.reuse_peers:
-        print("Peer times may be from an earlier run: do not report these ratios.")
-    if arguments.json:
-        options = ("seed", "threads", "isa", "untuned", "reuse_peers")
-        document = {name: getattr(arguments, name) for name in options}
-        document |= {"ceilings": dataclasses.asdict(ceilings)} | report.as_json(outcomes)
-        arguments.json.write_text(json.dumps(document, indent=1) + "\n")
-    timings = (timing for each in outcomes for timing in (each.opsel, *each.peers.values()))
-    return int(any(timing.failure == "failed" for timing in timings))
+    with tempfile.TemporaryDirectory(prefix="opsel-bench-") as folder:
+        opsel = Opsel(arguments.opsel.resolve(), settings, Path(folder))
+        if not arguments.picks:
+            return compare(families, arguments, opsel)
+        opsel.tune([case for cases in families.values() for case in cases])
+    if opsel.tunings:
+        print(f"Seed {arguments.seed}.", report.standings_text(opsel.tunings))
+        print(report.heuristic_text(opsel.tunings))
+    return int(len(opsel.tunings) < len({case for each in families.values() for case in each}))
 
 
 if __name__ == "__main__":

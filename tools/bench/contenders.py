@@ -1,4 +1,4 @@
-"""The processes that race: opsel's CLI, and a worker for each peer."""
+"""The processes that race: opsel's CLI, and a worker for each peer and each other interface."""
 
 import json
 import os
@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .cases import Case
+from .picks import Tuning
 from .settings import ROOT, ROUND_SECONDS, Settings
 from .timing import Timing
 from .toolchain import python_for
@@ -31,10 +32,14 @@ PEER_ENVIRONMENT = {
 class Opsel:
     def __init__(self, program: Path, settings: Settings, folder: Path) -> None:
         self._program = program
-        self._settings = settings
-        self._folder = folder
+        self.settings = settings
+        self.folder = folder
         self._caches: dict[Case, Path] = {}
         self._refusals: dict[Case, Timing] = {}
+        self.tunings: dict[Case, Tuning] = {}
+
+    def cache_for(self, case: Case) -> str:
+        return str(self._caches.get(case, ""))
 
     def tune(self, cases: Sequence[Case]) -> None:
         # By operator, so that one which opsel lacks does not hold up the others.
@@ -42,12 +47,19 @@ class Opsel:
         for case in cases:
             groups[case.text.split()[0], case.cold].append(case)
         for (_, cold), group in groups.items():
-            workload = self._folder / "workload.txt"
+            workload = self.folder / "workload.txt"
             workload.write_text("".join(f"{case.text}\n" for case in group))
-            cache = self._folder / ("cold.opsel" if cold else "hot.opsel")
-            done = self._run(["tune", "-f", str(workload), "--cache", str(cache)], cold)
+            # A new file each time, since a worker reads a cache only once.
+            cache = self.folder / f"{len(self._caches)}.opsel"
+            done = self._run(["tune", "-f", str(workload), "--cache", str(cache), "--json"], cold)
             if done.returncode == 0:
                 self._caches |= dict.fromkeys(group, cache)
+                results = json.loads(done.stdout)
+                if len(results) == len(group):
+                    self.tunings |= zip(group, map(Tuning.from_json, results), strict=True)
+                else:  # Equal problems were merged.
+                    for case in group:
+                        self.tune([case])
             elif len(group) == 1:
                 self._refusals[group[0]] = _failure(done)
             else:
@@ -67,10 +79,10 @@ class Opsel:
 
     def _run(self, words: list[str], cold: bool) -> subprocess.CompletedProcess[str]:
         inherited = {name: value for name, value in os.environ.items() if name != "OPSEL_CACHE"}
-        options = ["--threads", str(self._settings.threads), *(["--cold"] if cold else [])]
+        options = ["--threads", str(self.settings.threads), *(["--cold"] if cold else [])]
         return subprocess.run(
             [str(self._program), *words, *options],
-            env={**inherited, **self._settings.isa_caps},
+            env={**inherited, **self.settings.isa_caps},
             capture_output=True,
             text=True,
             check=False,
@@ -82,16 +94,18 @@ def _failure(done: subprocess.CompletedProcess[str]) -> Timing:
     return Timing(failure="lacks" if done.returncode == BAD_INPUT else "failed", reason=reason)
 
 
-class Peer:
+class Remote:
     """A worker that starts when first needed, and is stopped whenever it is not being asked."""
 
-    def __init__(self, name: str, settings: Settings) -> None:
+    def __init__(self, name: str, settings: Settings, library: Path) -> None:
         self._name = name
+        self._library = library
         self._settings = settings
         self._process: subprocess.Popen[str] | None = None
 
-    def prepare(self, case: Case, answer: Path) -> Timing:
-        return self._ask({"text": case.text, "cold": case.cold, "folder": str(answer)})
+    def prepare(self, case: Case, answer: Path, cache: str) -> Timing:
+        request = {"text": case.text, "cold": case.cold, "folder": str(answer), "cache": cache}
+        return self._ask(request)
 
     def time_round(self) -> Timing:
         return self._ask(None)
@@ -105,8 +119,9 @@ class Peer:
     def _start(self) -> subprocess.Popen[str]:
         threads = str(self._settings.threads)
         counts = {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}
+        worker = [f"{__package__}.worker", self._name, threads, str(self._library)]
         return subprocess.Popen(
-            [python_for(self._name), "-m", f"{__package__}.worker", self._name, threads],
+            [python_for(self._name), "-m", *worker],
             cwd=ROOT,
             env={**os.environ, **PEER_ENVIRONMENT, **counts, **self._settings.isa_caps},
             stdin=subprocess.PIPE,

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 WORST_CASE_GOAL = 0.95
 HEADLINE_GOAL = 3.0
+# Of the heuristic's time over the tuned pick's.
+MEAN_GAIN_GOAL = 1.1
+WORST_GAIN_GOAL = 1.5
 
 
 @dataclass(frozen=True)

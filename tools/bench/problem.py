@@ -58,6 +58,7 @@ class Operand:
 
 @dataclass(frozen=True)
 class Problem:
+    text: str
     operator: str
     operands: dict[str, Operand]  # A repeated name is keyed `a`, `a.1`, `a.2`: see `repeated`.
     attributes: dict[str, str]
@@ -65,7 +66,7 @@ class Problem:
     @staticmethod
     def parse(text: str) -> "Problem":
         operator, *words = text.split()
-        problem = Problem(operator, {}, {})
+        problem = Problem(text, operator, {}, {})
         seen: Counter[str] = Counter()
         for name, value in (word.split("=") for word in words):
             if ":" in value:

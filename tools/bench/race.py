@@ -2,14 +2,16 @@
 
 import dataclasses
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from .answer import write_answer
 from .cases import Case
-from .contenders import Opsel, Peer
+from .contenders import Opsel, Remote
 from .families import FAMILIES
 from .floor import Ceilings, Work
+from .interfaces import INTERFACES
 from .problem import Problem
 from .settings import PACKAGE, SCRATCH, Settings
 from .timing import Timing
@@ -26,12 +28,17 @@ class Outcome:
     peers: dict[str, Timing] = dataclasses.field(default_factory=dict)
     best_peer: str | None = None
     floor_seconds: float | None = None
+    interfaces: dict[str, Timing] = dataclasses.field(default_factory=dict)
+    gain: float | None = None  # Of tuning, over the heuristic.
 
     @property
     def ratio(self) -> float | None:
-        if self.opsel.failure or self.best_peer is None:
+        return self.ratio_of(self.opsel)
+
+    def ratio_of(self, ours: Timing) -> float | None:
+        if ours.failure or self.best_peer is None:
             return None
-        return self.peers[self.best_peer].seconds / self.opsel.seconds
+        return self.peers[self.best_peer].seconds / ours.seconds
 
 
 @dataclass(frozen=True)
@@ -39,7 +46,7 @@ class Race:
     settings: Settings
     ceilings: Ceilings
     opsel: Opsel
-    peers: dict[str, Peer]
+    remotes: dict[str, Remote]
     folder: Path
     store_peers: bool
     reuse_peers: bool
@@ -51,23 +58,29 @@ class Race:
         stored = self._load(case) if self.reuse_peers else None
         work, theirs = stored or self._prepare(case)
         racing = [] if stored else self._in_contention(theirs)
-        for name in racing:
-            theirs[name].rounds.clear()  # The best of several trials would flatter the peer.
+        interfaces = self._prepare_each([n for n in INTERFACES if n in self.remotes], case)
+        entrants = [(theirs, name) for name in racing] + [(interfaces, n) for n in interfaces]
+        for timings, name in entrants:
+            timings[name].rounds.clear()  # The best of several trials would flatter it.
         for number in range(ROUNDS):
             if number > 0 and not ours.failure:
                 ours = _joined(ours, self.opsel.time_round(case))
-            for name in racing:
-                if not theirs[name].failure:
-                    theirs[name] = _joined(theirs[name], self.peers[name].time_round())
+            for timings, name in entrants:
+                if not timings[name].failure:
+                    timings[name] = _joined(timings[name], self.remotes[name].time_round())
         if self.store_peers and not stored:
             self._store(case, work, theirs)
         best = next(iter(self._in_contention(theirs)), None)
-        return Outcome(case, ours, theirs, best, self.ceilings.floor_seconds(work, case.cold))
+        floor, tuning = self.ceilings.floor_seconds(work, case.cold), self.opsel.tunings.get(case)
+        return Outcome(case, ours, theirs, best, floor, interfaces, tuning.gain if tuning else None)
 
     def _prepare(self, case: Case) -> tuple[Work, dict[str, Timing]]:
         work = write_answer(Problem.parse(case.text), self.folder)
-        names = FAMILIES[case.family].peers
-        return work, {name: self.peers[name].prepare(case, self.folder) for name in names}
+        return work, self._prepare_each(FAMILIES[case.family].peers, case)
+
+    def _prepare_each(self, names: Sequence[str], case: Case) -> dict[str, Timing]:
+        cache = self.opsel.cache_for(case)
+        return {name: self.remotes[name].prepare(case, self.folder, cache) for name in names}
 
     def _in_contention(self, timings: dict[str, Timing]) -> list[str]:
         """The peers that could be the best, fastest first."""

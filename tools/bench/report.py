@@ -7,14 +7,18 @@ from dataclasses import dataclass
 from statistics import geometric_mean
 from typing import Any
 
-from .families import FAMILIES, HEADLINE_GOAL, WORST_CASE_GOAL
+from .cases import Case
+from .families import FAMILIES, HEADLINE_GOAL, MEAN_GAIN_GOAL, WORST_CASE_GOAL, WORST_GAIN_GOAL
 from .floor import Ceilings
+from .picks import CLEAR_LEAD, Tuning, standings
 from .race import Outcome
 from .timing import Timing
 
-COLUMN = 12
+COLUMN = 13
 LONGEST_WORD = 48  # Of a problem as printed: offsets and groups would fill the screen.
 MOST_WORDS = 10
+WORST_LISTED = 10
+NOTABLE_GAIN = 1.2
 
 
 @dataclass(frozen=True)
@@ -92,7 +96,10 @@ def outcome_text(outcome: Outcome) -> str:
     )
     best = outcome.best_peer
     rival = f" vs {best} ({outcome.peers[best].way})" if best else ""
-    return f"{title}\n{figures}  {ours.way}{rival}"
+    notes = [f"{name} {_cell(timing)}" for name, timing in outcome.interfaces.items()]
+    if outcome.gain and outcome.gain >= NOTABLE_GAIN:
+        notes.append(f"untuned {outcome.gain:.2f}x slower")
+    return "; ".join([f"{title}\n{figures}  {ours.way}{rival}", *notes])
 
 
 def summary_text(summaries: Sequence[Summary]) -> str:
@@ -111,6 +118,53 @@ def summary_text(summaries: Sequence[Summary]) -> str:
             f"{WORST_CASE_GOAL}x)"
         )
     return "\n".join(lines)
+
+
+def interfaces_text(outcomes: Sequence[Outcome]) -> str:
+    """Each family's mean and worst ratio through each interface."""
+    names = list(dict.fromkeys(name for each in outcomes for name in each.interfaces))
+    lines = ["", _row("family", *(cell for name in names for cell in (name, "worst")))]
+    for family in dict.fromkeys(each.case.family for each in outcomes):
+        members = [each for each in outcomes if each.case.family == family and each.interfaces]
+        cells = []
+        for name in names:
+            ratios = [ratio for each in members if (ratio := each.ratio_of(each.interfaces[name]))]
+            cells += [f"{fold(ratios):.2f}x" if ratios else "-" for fold in (geometric_mean, min)]
+        lines.append(_row(family, *cells))
+    return "\n".join(lines)
+
+
+def worst_text(outcomes: Sequence[Outcome]) -> str:
+    compared = sorted((each for each in outcomes if each.ratio), key=lambda each: each.ratio or 0)
+    lines = [
+        f"{each.ratio:6.2f}x {each.best_peer:12} {_abridged(each.case.text)}"
+        for each in compared[:WORST_LISTED]
+    ]
+    return "\n".join(["", "The worst cases:", *lines])
+
+
+def heuristic_text(tunings: dict[Case, Tuning]) -> str:
+    ranked = sorted(tunings.items(), key=lambda each: -each[1].gain)
+    mean = geometric_mean(tuning.gain for tuning in tunings.values())
+    heading = (
+        f"Untuned over tuned time in {len(tunings)} cases: {mean:.3f} on average (goal "
+        f"{MEAN_GAIN_GOAL}), at most {ranked[0][1].gain:.2f} (goal {WORST_GAIN_GOAL})."
+    )
+    lines = [
+        f"{tuning.gain:6.2f}x {_abridged(case.text)}: {tuning.pick} over {tuning.heuristic}"
+        for case, tuning in ranked[:WORST_LISTED]
+        if tuning.gain >= NOTABLE_GAIN
+    ]
+    return "\n".join(["", heading, *lines])
+
+
+def standings_text(tunings: dict[Case, Tuning]) -> str:
+    heading = f"Wins by more than {CLEAR_LEAD - 1:.0%} over every candidate without it:"
+    lines = [
+        f"{_row(str(each.races), str(each.wins), f'{each.best_lead:.2f}x')}  {operator} {feature}"
+        for (operator, feature), each in sorted(standings(tunings.items()).items())
+    ]
+    return "\n".join(["", heading, _row("races", "wins", "best lead"), *lines])
 
 
 def as_json(outcomes: Sequence[Outcome]) -> dict[str, Any]:

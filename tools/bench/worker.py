@@ -1,4 +1,4 @@
-"""The process that runs one peer: `python -m tools.bench.worker PEER THREADS`.
+"""The process that runs a peer or an interface: `python -m tools.bench.worker NAME THREADS BUILD`.
 
 It answers each line of JSON with a `Timing`. A case makes it find its best way, and `null` makes it
 time that way for another round.
@@ -16,6 +16,7 @@ from pathlib import Path
 
 from .answer import Answer
 from .arrays import HALF_TYPES, Array, allocate, byte_count
+from .interfaces import INTERFACES
 from .operators import OPERATORS
 from .peers import Call, Run, Unsupported
 from .problem import Problem
@@ -23,6 +24,7 @@ from .settings import COLD_BYTES, ROUND_SECONDS
 from .timing import Timing, median_seconds
 
 Build = Callable[[dict[str, Array], list[Array]], Call]
+Ways = Callable[[Problem, str], Iterator[tuple[str, Build]]]  # Also takes opsel's cache.
 
 TRIAL_SECONDS = ROUND_SECONDS / 4
 
@@ -40,20 +42,18 @@ class Candidate:
 
 
 class Worker:
-    def __init__(self, peer: str, threads: int) -> None:
-        self._peer = peer
-        self._module = importlib.import_module(f".peers.{peer}", __package__)
-        self._module.start(threads)
+    def __init__(self, ways: Ways) -> None:
+        self._ways = ways
         self._answer: Answer | None = None  # Owns the inputs.
         self._calls: list[Call] = []  # The chosen way, once for each copy of the weights.
         self._way = ""
 
-    def prepare(self, text: str, cold: bool, folder: str) -> Timing:
+    def prepare(self, text: str, cold: bool, folder: str, cache: str) -> Timing:
         self._calls = []
         problem = Problem.parse(text)
         self._answer = answer = Answer.read(problem, Path(folder))
         candidates, wrong, refusals = [], [], []
-        for name, build in self._ways(problem):
+        for name, build in self._ways(problem, cache):
             try:
                 call = build(answer.inputs, list(map(allocate, answer.outputs)))
                 if answer.agrees_with(call.results()):
@@ -88,13 +88,29 @@ class Worker:
         run = self._calls[0].run if len(self._calls) == 1 else _in_turn(self._calls)
         return Timing([median_seconds(run, ROUND_SECONDS)], self._way)
 
-    def _ways(self, problem: Problem) -> Iterator[tuple[str, Build]]:
+
+def peer_ways(peer: str, threads: int) -> Ways:
+    module = importlib.import_module(f".peers.{peer}", __package__)
+    module.start(threads)
+
+    def ways(problem: Problem, _: str) -> Iterator[tuple[str, Build]]:
         has_halves = any(operand.dtype in HALF_TYPES for operand in problem.operands.values())
-        for name, expression in getattr(OPERATORS[problem.operator], self._peer).items():
-            build = partial(self._module.build, expression, problem)
+        for name, expression in getattr(OPERATORS[problem.operator], peer).items():
+            build = partial(module.build, expression, problem)
             yield name, partial(build, via_f32=False)
             if has_halves:
                 yield f"{name} via f32", partial(build, via_f32=True)
+
+    return ways
+
+
+def interface_ways(name: str, threads: int, library: Path) -> Ways:
+    module = importlib.import_module(f".interfaces.{name}", __package__)
+
+    def ways(problem: Problem, cache: str) -> Iterator[tuple[str, Build]]:
+        yield name, partial(module.build, library, threads, cache, problem)
+
+    return ways
 
 
 def _with_copied_weights(build: Build, problem: Problem, answer: Answer) -> Iterator[Call]:
@@ -118,7 +134,9 @@ def main() -> None:
     # Libraries log to standard output, which would garble the replies.
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "w")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    worker = Worker(sys.argv[1], int(sys.argv[2]))
+    name, threads, library = sys.argv[1], int(sys.argv[2]), Path(sys.argv[3])
+    is_ours = name in INTERFACES
+    worker = Worker(interface_ways(name, threads, library) if is_ours else peer_ways(name, threads))
     for line in sys.stdin:
         case = json.loads(line)
         timing = worker.prepare(**case) if case else worker.time_round()

@@ -22,6 +22,14 @@ class Call:
     run: Run
     results: Callable[[], list[Array]]  # Runs once and returns the outputs.
 
+    @staticmethod
+    def writing(run: Run, outputs: list[Array]) -> "Call":
+        def results() -> list[Array]:
+            run()
+            return outputs
+
+        return Call(run, results)
+
 
 def require(condition: object, otherwise: str) -> None:
     if not condition:
