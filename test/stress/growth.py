@@ -24,7 +24,7 @@ PROBLEMS = {
     "matmul a=f32:8x{n} b=f32:{n}x8": 200_000,
     "matmul a=bf16:1x4096 b=bf16:4096x{n}:const": 4096,
     "matmul a=u8:64x{n} b=i8:{n}x256:const": 16384,
-    "matmul a=i8:16x{n} b=i8:{n}x64:t a_scale=f32:16 b_scale=f32:64 out=f32": 20_000,
+    "matmul a=i8:16x{n} b=i8:{n}x64:t a_scale=f32:16x1 b_scale=f32:64 out=f32": 20_000,
     "matmul a=f32:{n}x6x6 b=f32:{n}x6x6": 20_000,
     "matmul a=f16:12x{n}x64 b=f16:12x64x{n}:t": 200,
     "segment_matmul x=f32:{n}x64 ptr=i64:201 w=f32:200x64x64": 20_000,

@@ -18,7 +18,7 @@ TUNINGS = ("first", "second", "busy")
 
 def opsel(program: str, *words: object) -> Any:
     command = [program, *map(str, words), "--json"]
-    return json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
+    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 
 def tune(program: str, workloads: list[str], cache: Path) -> Any:
