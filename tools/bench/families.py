@@ -30,4 +30,5 @@ FAMILIES = {
     "backward": Family(1.0, ("torch",), headline=False),
     "untuned": Family(1.0, ("torch",), headline=False),
     "wide_matmul": Family(1.0, ("torch", "onednn", "onnxruntime", "pyg"), headline=False),
+    "wide_pooling": Family(1.0, headline=False),
 }

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -71,7 +71,10 @@ class Problem:
         for name, value in (word.split("=") for word in words):
             if ":" in value:
                 key = f"{name}.{seen[name]}" if seen[name] else name
-                problem.operands[key] = Operand.parse(value)
+                operand = Operand.parse(value)
+                if "pool" in operator and operand.strides[1] == 1 < operand.shape[1]:
+                    operand = replace(operand, channels_last=True)  # A slice keeps its format.
+                problem.operands[key] = operand
                 seen[name] += 1
             else:
                 problem.attributes[name] = value

@@ -3,7 +3,14 @@
 These modules load in every peer's environment, so they import a peer only inside its expressions.
 """
 
-from . import matmul, pooling, scans, segment, wide_matmul
+from . import matmul, pooling, pooling_cases, scans, segment, wide_matmul, wide_pooling
 
-KINDS = [*matmul.KINDS, *segment.KINDS, *pooling.KINDS, *scans.KINDS, *wide_matmul.KINDS]
+KINDS = [
+    *matmul.KINDS,
+    *segment.KINDS,
+    *pooling_cases.KINDS,
+    *scans.KINDS,
+    *wide_matmul.KINDS,
+    *wide_pooling.KINDS,
+]
 OPERATORS = matmul.OPERATORS | segment.OPERATORS | pooling.OPERATORS | scans.OPERATORS

@@ -1,8 +1,8 @@
-"""Max and average pooling: plain, adaptive and backward."""
+"""How the peers express max and average pooling: plain, adaptive and backward."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import math
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..arrays import Array
-from ..cases import FLOATS, Draw, Kind
 from ..peers import Run, require
 from ..problem import Problem, integers
 from .definition import Operator
@@ -21,111 +20,6 @@ if TYPE_CHECKING:
     from ..peers.onednn import Program
     from ..peers.onnxruntime import Graph
     from ..peers.torch import Tensors
-
-# Cases
-
-
-def feature_map(
-    draw: Draw, sides: tuple[int, int], elements: tuple[int, int] = (300_000, 3_000_000)
-) -> tuple[int, int, int, int]:
-    height = draw.size(*sides)
-    width = draw.choice((height, draw.size(*sides)))
-    planes = max(16, draw.size(*elements) // (height * width))
-    channels = draw.size(16, min(planes, 1024), 8)
-    return max(1, planes // channels), channels, height, width
-
-
-def operand(dtype: str, shape: Sequence[int], layout: str) -> str:
-    return f"{dtype}:{'x'.join(map(str, shape))}{layout}"
-
-
-def square(kernel: int, stride: int, padding: int) -> str:
-    return f"kernel={kernel}x{kernel} stride={stride} padding={padding}"
-
-
-def max_2x2(draw: Draw, dtype: str, layout: str) -> str:
-    return f"max_pool x={operand(dtype, feature_map(draw, (14, 224)), layout)} {square(2, 2, 0)}"
-
-
-def max_3x3(draw: Draw, dtype: str, layout: str) -> str:
-    x = operand(dtype, feature_map(draw, (14, 150)), layout)
-    window = draw.choice((square(3, 2, 1), square(3, 2, 0) + draw.maybe(" ceil_mode=true")))
-    return f"max_pool x={x} {window}"
-
-
-def same_size(draw: Draw, dtype: str, layout: str, operator: str, kernels: Sequence[int]) -> str:
-    x = operand(dtype, feature_map(draw, (13, 64), (100_000, 600_000)), layout)
-    kernel = draw.choice(kernels)
-    counting = draw.maybe("count_include_pad=false") if operator == "avg_pool" else ""
-    return f"{operator} x={x} {square(kernel, 1, kernel // 2)} {counting}"
-
-
-max_large = partial(same_size, operator="max_pool", kernels=(5, 7, 9, 11, 13))
-avg_same_size = partial(same_size, operator="avg_pool", kernels=(3, 3, 5, 7, 9))
-
-
-def avg_strided(draw: Draw, dtype: str, layout: str) -> str:
-    window = draw.choice((square(2, 2, 0), square(3, 2, 1), square(5, 3, 0)))
-    return f"avg_pool x={operand(dtype, feature_map(draw, (14, 112)), layout)} {window}"
-
-
-def adaptive(draw: Draw, dtype: str, layout: str) -> str:
-    operator = draw.choice(("adaptive_avg_pool", "adaptive_avg_pool", "adaptive_max_pool"))
-    size = draw.one_of(1, 1, 1, 3, 6)
-    return f"{operator} x={operand(dtype, feature_map(draw, (7, 40)), layout)} size={size}x{size}"
-
-
-def odd_width(draw: Draw, dtype: str, layout: str) -> str:
-    batch, channels, height, width = feature_map(draw, (7, 75))
-    x = operand(dtype, (batch, channels + draw.randint(1, 7), height | 1, width | 1), layout)
-    return f"max_pool x={x} {square(3, draw.one_of(1, 2), 1)}"
-
-
-def with_indices(draw: Draw, dtype: str, layout: str, of: Callable[[Draw, str, str], str]) -> str:
-    return f"{of(draw, dtype, layout)} indices=true"
-
-
-def backward(draw: Draw, dtype: str, layout: str, operator: str, overlap: bool) -> str:
-    batch, channels, height, width = feature_map(draw, (14, 112))
-    kernel, stride, padding = (3, 2, 1) if overlap else (2, 2, 0)
-    pooled = [(side + 2 * padding - kernel) // stride + 1 for side in (height, width)]
-    shape = batch, channels, *pooled
-    if operator == "max_pool_backward":
-        rest = f"indices={operand('i64', shape, layout)}"
-    else:
-        rest = square(kernel, stride, padding)
-    return f"{operator} grad={operand(dtype, shape, layout)} {rest} size={height}x{width}"
-
-
-def kinds_in_layout(name: str, layout: str) -> list[Kind]:
-    def kind(
-        family: str, label: str, text: Callable[..., str], dtypes: Sequence[str] = FLOATS, **kw: Any
-    ) -> Kind:
-        return Kind(family, f"{label} {name}", partial(text, layout=layout, **kw), dtypes)
-
-    family = f"pool_{name}"
-    return [
-        kind(family, "max 2x2", max_2x2),
-        kind(family, "max 3x3", max_3x3),
-        kind(family, "max large", max_large),
-        kind(family, "avg strided", avg_strided),
-        kind(family, "avg same size", avg_same_size),
-        kind(family, "adaptive", adaptive),
-        kind(family, "odd width", odd_width),
-        kind("pool_indices", "2x2", with_indices, of=max_2x2),
-        kind("pool_indices", "3x3", with_indices, of=max_3x3),
-        kind("pool_indices", "large", with_indices, of=max_large),
-        kind("pool_indices", "odd width", with_indices, of=odd_width),
-        kind("backward", "max 2x2", backward, operator="max_pool_backward", overlap=False),
-        kind("backward", "max 3x3", backward, operator="max_pool_backward", overlap=True),
-        kind("backward", "avg 2x2", backward, operator="avg_pool_backward", overlap=False),
-        kind("backward", "avg 3x3", backward, operator="avg_pool_backward", overlap=True),
-        kind("untuned", "max pool", max_3x3, ("f64", "u8", "i32")),
-        kind("untuned", "avg pool", avg_strided, ("f64",)),
-    ]
-
-
-KINDS = kinds_in_layout("nchw", "") + kinds_in_layout("nhwc", ":nhwc")
 
 # Meaning
 
@@ -170,6 +64,10 @@ def is_max(problem: Problem) -> bool:
     return "max" in problem.operator
 
 
+def is_dilated(problem: Problem) -> bool:
+    return set(per_axis(problem, "dilation", "1")) != {1}
+
+
 def is_global(problem: Problem) -> bool:
     return problem.operator.startswith("adaptive") and set(per_axis(problem, "size")) == {1}
 
@@ -187,23 +85,36 @@ def plausible_indices(problem: Problem, rng: np.random.Generator) -> dict[str, A
 # PyTorch
 
 
+def as_plane(problem: Problem, tensor: Tensor) -> Tensor:
+    """PyTorch pools a row as a plane of that one row."""
+    return tensor.unsqueeze(2) if spatial_rank(problem) == 1 else tensor
+
+
 def aten_call(problem: Problem, x: Tensors) -> partial[Any]:
     """The ATen operator with its inputs bound. Max pooling returns indices, wanted or not."""
     import torch
 
-    def aten(name: str, *arguments: object) -> partial[Any]:
-        return partial(getattr(torch.ops.aten, name.format(spatial_rank(problem))), *arguments)
+    rank = max(spatial_rank(problem), 2)
 
-    if problem.operator.startswith("adaptive"):
-        return aten(problem.operator + "{}d", x["x"], per_axis(problem, "size"))
+    def aten(name: str, *arguments: object) -> partial[Any]:
+        return partial(getattr(torch.ops.aten, name.format(rank)), *arguments)
+
+    def listed(values: list[int], missing: int = 1) -> list[int]:
+        return [missing] * (rank - len(values)) + values
+
+    x = {name: as_plane(problem, tensor) for name, tensor in x.items()}
     if "grad" in x:
-        grad, sides = x["grad"], per_axis(problem, "size")
+        grad, sides = x["grad"], listed(per_axis(problem, "size"))
         source = grad.new_empty(*grad.shape[:2], *sides)  # Only its shape and format are used.
         if problem.first.channels_last:
             source = channels_last(source)
         tensors = [grad, source]
     else:
         tensors = [x["x"]]
+    if problem.operator == "adaptive_avg_pool_backward":
+        return aten("_adaptive_avg_pool{}d_backward", *tensors)
+    if problem.operator.startswith("adaptive"):
+        return aten(problem.operator + "{}d", *tensors, listed(per_axis(problem, "size")))
     if problem.operator == "max_pool_backward":
         # PyTorch wants a window only to check the shapes, so any that fits will do.
         axes = list(zip(sides, grad.shape[2:], strict=True))
@@ -212,16 +123,40 @@ def aten_call(problem: Problem, x: Tensors) -> partial[Any]:
         fitting = kernel, stride, [0], [1], False
         return aten("max_pool{}d_with_indices_backward", *tensors, *fitting, x["indices"])
     w = Window.of(problem)
-    common = *tensors, w.kernel, w.stride, w.padding
+    common = *tensors, listed(w.kernel), listed(w.stride), listed(w.padding, 0)
     if is_max(problem):
-        return aten("max_pool{}d_with_indices", *common, w.dilation, w.ceil_mode)
+        return aten("max_pool{}d_with_indices", *common, listed(w.dilation), w.ceil_mode)
+    require(not is_dilated(problem), "no dilated average")
     name = "avg_pool{}d_backward" if "grad" in x else "avg_pool{}d"
     return aten(name, *common, w.ceil_mode, w.count_include_pad, None)
 
 
+def dilated_average(problem: Problem, x: Tensor) -> Tensor:
+    """As a convolution, which has no ceil mode."""
+    import torch
+
+    w, convolve = Window.of(problem), getattr(torch, f"conv{spatial_rank(problem)}d")
+
+    def sums(planes: Tensor) -> Any:
+        return convolve(planes, x.new_ones(1, 1, *w.kernel), None, w.stride, w.padding, w.dilation)
+
+    counts = math.prod(w.kernel) if w.count_include_pad else sums(x.new_ones(1, 1, *x.shape[2:]))
+    means: Tensor = sums(x.flatten(0, 1).unsqueeze(1)) / counts
+    return means.view(*x.shape[:2], *means.shape[2:])
+
+
 def reference(problem: Problem, x: Tensors) -> Any:
-    result = aten_call(problem, x)()
-    return result[0] if isinstance(result, tuple) and not problem.flag("indices") else result
+    from ..peers.torch import as_list
+
+    name, first = next(iter(x.items()))
+    if not is_max(problem) and is_dilated(problem):
+        results = [dilated_average(problem, first.double())]
+    else:
+        results = as_list(aten_call(problem, x | {name: first.double()})())
+        results = [each.squeeze(2) if spatial_rank(problem) == 1 else each for each in results]
+    if not first.is_floating_point():
+        results[0] = results[0].round().to(first.dtype)
+    return results[: 1 + problem.flag("indices")]
 
 
 def channels_last(tensor: Tensor) -> Tensor:
@@ -229,17 +164,40 @@ def channels_last(tensor: Tensor) -> Tensor:
 
 
 def torch_plain(problem: Problem, x: Tensors, outputs: list[Tensor]) -> Run:
-    call, out = aten_call(problem, x), outputs[0]
+    call, (out, *indices) = aten_call(problem, x), [as_plane(problem, each) for each in outputs]
     overloads: Any = call.func
+    if problem.operator == "adaptive_avg_pool_backward":
+        # Its `out` form computes a new tensor and copies that.
+        return call if spatial_rank(problem) > 1 else lambda: call().squeeze(2)
     if "grad" in x:
-        return partial(overloads.grad_input, *call.args, grad_input=out)
-    write = partial(overloads.out, *call.args, out=out)
-    if problem.flag("indices"):
-        return partial(write, indices=outputs[1])
-    if is_max(problem):
-        unwanted = out.long()
-        return lambda: write(indices=unwanted)[0]
-    return write
+        write = partial(overloads.grad_input, *call.args, grad_input=out)
+    elif is_max(problem):
+        write = partial(overloads.out, *call.args, out=out, indices=(indices or [out.long()])[0])
+    else:
+        write = partial(overloads.out, *call.args, out=out)
+    return lambda: (write(), outputs)[1]
+
+
+def torch_max_of_rows(problem: Problem, x: Tensors, outputs: list[Tensor]) -> Run:
+    """Only this entry point has a kernel that keeps no indices."""
+    import torch
+
+    require(problem.operator == "max_pool" and spatial_rank(problem) == 1, "not a 1-D max_pool")
+    require(not problem.flag("indices"), "it has no indices")
+    w = Window.of(problem)
+    return partial(torch.max_pool1d, x["x"], w.kernel, w.stride, w.padding, w.dilation, w.ceil_mode)
+
+
+def torch_integers_via_f32(problem: Problem, x: Tensors, outputs: list[Tensor]) -> Run:
+    """PyTorch lacks most integer averages, and truncates the rest."""
+    from ..peers.torch import staged
+
+    def rounded(problem: Problem, x: Tensors, outputs: list[Tensor]) -> Run:
+        pool = torch_plain(problem, x, outputs)
+        return lambda: (pool(), outputs[0].round_())[1]
+
+    require(not x["x"].is_floating_point() and not problem.flag("indices"), "not just integers")
+    return staged(rounded, lambda tensor: tensor.float(), problem, x, outputs)
 
 
 def torch_via_channels_last(problem: Problem, x: Tensors, outputs: list[Tensor]) -> Run:
@@ -291,7 +249,7 @@ def onednn_reduction(
 
 
 def onnx_plain(problem: Problem, graph: Graph, x: dict[str, str]) -> list[str]:
-    if is_global(problem):
+    if is_global(problem) and not problem.flag("indices"):
         return [graph.node("GlobalMaxPool" if is_max(problem) else "GlobalAveragePool", x["x"])]
     w = Window.of(problem)
     window: dict[str, Any] = {
@@ -302,7 +260,7 @@ def onnx_plain(problem: Problem, graph: Graph, x: dict[str, str]) -> list[str]:
         "ceil_mode": w.ceil_mode,
     }
     if not is_max(problem):
-        if set(w.dilation) == {1}:
+        if not is_dilated(problem):
             graph.opset = 18  # Later ones, which add dilation, run a slower kernel.
             del window["dilations"]
         return [graph.node("AveragePool", x["x"], count_include_pad=w.count_include_pad, **window)]
@@ -322,10 +280,13 @@ FORWARD = Operator(
         "pool": torch_plain,
         "channels last": torch_via_channels_last,
         "reduction": torch_reduction,
+        "max_pool1d": torch_max_of_rows,
+        "integers via f32": torch_integers_via_f32,
     },
     onednn={"pooling": onednn_plain, "reduction": onednn_reduction},
     onnxruntime={"pool": onnx_plain},
 )
+AVERAGE_BACKWARD = Operator(reference, torch={"backward": torch_plain})
 OPERATORS = {
     "max_pool": FORWARD,
     "avg_pool": FORWARD,
@@ -334,5 +295,6 @@ OPERATORS = {
     "max_pool_backward": Operator(
         reference, torch={"backward": torch_plain}, special_inputs=plausible_indices
     ),
-    "avg_pool_backward": Operator(reference, torch={"backward": torch_plain}),
+    "avg_pool_backward": AVERAGE_BACKWARD,
+    "adaptive_avg_pool_backward": AVERAGE_BACKWARD,
 }
