@@ -59,6 +59,22 @@ class Window:
             problem.flag("count_include_pad", True),
         )
 
+    def drops_a_window(self, problem: Problem) -> bool:
+        """Whether ceil mode's last window would start after the input."""
+        axes = zip(
+            problem.first.shape[2:],
+            self.kernel,
+            self.stride,
+            self.padding,
+            self.dilation,
+            strict=True,
+        )
+        return self.ceil_mode and any(
+            math.ceil((side + 2 * padding - (kernel - 1) * dilation - 1) / stride) * stride
+            >= side + padding
+            for side, kernel, stride, padding, dilation in axes
+        )
+
 
 def is_max(problem: Problem) -> bool:
     return "max" in problem.operator
@@ -208,6 +224,14 @@ def torch_via_channels_last(problem: Problem, x: Tensors, outputs: list[Tensor])
     return staged(torch_plain, channels_last, problem, x, outputs)
 
 
+def torch_via_channels_first(problem: Problem, x: Tensors, outputs: list[Tensor]) -> Run:
+    """Its 3-D averages write any `out` as if it were dense."""
+    from ..peers.torch import staged
+
+    require(problem.first.channels_last and spatial_rank(problem) == 3, "no need")
+    return staged(torch_plain, lambda tensor: tensor.contiguous(), problem, x, outputs)
+
+
 def torch_reduction(problem: Problem, x: Tensors, outputs: list[Tensor]) -> Run:
     import torch
 
@@ -252,6 +276,7 @@ def onnx_plain(problem: Problem, graph: Graph, x: dict[str, str]) -> list[str]:
     if is_global(problem) and not problem.flag("indices"):
         return [graph.node("GlobalMaxPool" if is_max(problem) else "GlobalAveragePool", x["x"])]
     w = Window.of(problem)
+    require(not w.drops_a_window(problem), "it keeps a window that starts in the padding")
     window: dict[str, Any] = {
         "kernel_shape": w.kernel,
         "strides": w.stride,
@@ -279,6 +304,7 @@ FORWARD = Operator(
     torch={
         "pool": torch_plain,
         "channels last": torch_via_channels_last,
+        "channels first": torch_via_channels_first,
         "reduction": torch_reduction,
         "max_pool1d": torch_max_of_rows,
         "integers via f32": torch_integers_via_f32,
@@ -286,7 +312,9 @@ FORWARD = Operator(
     onednn={"pooling": onednn_plain, "reduction": onednn_reduction},
     onnxruntime={"pool": onnx_plain},
 )
-AVERAGE_BACKWARD = Operator(reference, torch={"backward": torch_plain})
+AVERAGE_BACKWARD = Operator(
+    reference, torch={"backward": torch_plain, "channels first": torch_via_channels_first}
+)
 OPERATORS = {
     "max_pool": FORWARD,
     "avg_pool": FORWARD,
