@@ -2,12 +2,14 @@
 
 #include <hwy/cache_control.h>
 #include <pthread.h>
+#include <sched.h>
 
 #include <array>
 #include <cfenv>
 #include <chrono>
 #include <csignal>
 #include <cstdint>
+#include <mutex>
 #include <system_error>
 #include <thread>
 #include <vector>
@@ -76,7 +78,9 @@ class ThreadPool::Crew {
     for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGPROF}) sigdelset(&all, fault);
     pthread_sigmask(SIG_BLOCK, &all, &before);
     try {
-      for (int i = 0; i < workers; ++i) workers_.emplace_back([this] { serve(); });
+      for (int i = 0; i < workers; ++i) {
+        move_off(workers_.emplace_back([this] { serve(); }).native_handle(), sched_getcpu());
+      }
     } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer workers will do.
     }
     pthread_sigmask(SIG_SETMASK, &before, nullptr);
@@ -141,10 +145,24 @@ class ThreadPool::Crew {
       ++sleepers_;
       if (!work() && !is_stopping_) alarm_.wait(seen);
       --sleepers_;
+      if (const int core = sched_getcpu(); core == wakers_core_) move_off(pthread_self(), core);
     }
   }
 
+  // Linux may start or wake a thread on its waker's core, and leave both there for tens of
+  // milliseconds while another core idles. This moves it once, and leaves its affinity as it was.
+  void move_off(pthread_t thread, int core) {
+    const std::scoped_lock lock(affinity_mutex_);
+    cpu_set_t allowed;
+    if (pthread_getaffinity_np(thread, sizeof allowed, &allowed) != 0) return;
+    cpu_set_t others = allowed;
+    CPU_CLR(core, &others);
+    if (pthread_setaffinity_np(thread, sizeof others, &others) != 0) return;
+    pthread_setaffinity_np(thread, sizeof allowed, &allowed);
+  }
+
   void wake() {
+    wakers_core_ = sched_getcpu();
     ++alarm_;
     alarm_.notify_all();
   }
@@ -152,7 +170,9 @@ class ThreadPool::Crew {
   std::array<Job, 8> jobs_;
   std::atomic<int> sleepers_ = 0;
   std::atomic<std::uint32_t> alarm_ = 0;
+  std::atomic<int> wakers_core_ = -1;
   std::atomic<bool> is_stopping_ = false;
+  std::mutex affinity_mutex_;
   int generation_ = generation;
   std::vector<std::thread> workers_;
 };

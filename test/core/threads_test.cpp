@@ -1,4 +1,5 @@
 #include <gtest/gtest.h>
+#include <sched.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -57,6 +58,18 @@ TEST(ThreadPool, WakesFromSleepWithTheCallersRoundingMode) {
   run_on_a_worker(pool, [&] { mode = std::fegetround(); });
   std::fesetround(FE_TONEAREST);
   EXPECT_EQ(mode, FE_UPWARD);
+}
+
+TEST(ThreadPool, LeavesItsWorkersFreeToUseEveryAllowedCore) {
+  cpu_set_t callers;
+  ASSERT_EQ(sched_getaffinity(0, sizeof callers, &callers), 0);
+  runtime::ThreadPool pool(2);
+  for (int waking = 0; waking < 10; ++waking) {
+    cpu_set_t workers{};
+    run_on_a_worker(pool, [&] { sched_getaffinity(0, sizeof workers, &workers); });
+    EXPECT_TRUE(CPU_EQUAL(&workers, &callers));
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  }
 }
 
 TEST(ThreadPool, HasWorkersAgainAfterAFork) {
