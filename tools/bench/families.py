@@ -31,4 +31,5 @@ FAMILIES = {
     "untuned": Family(1.0, ("torch",), headline=False),
     "wide_matmul": Family(1.0, ("torch", "onednn", "onnxruntime", "pyg"), headline=False),
     "wide_pooling": Family(1.0, headline=False),
+    "wide_fold": Family(1.0, headline=False),
 }
