@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <cstdio>
+#include <string>
 #include <vector>
 
 #include "opsel/opsel.hpp"
@@ -66,6 +67,22 @@ void measure() {
                   {{"a", OPSEL_BF16, {rows, 768}},
                    opsel::Tensor("b", OPSEL_BF16, {768, 3072}).transposed().constant(),
                    {"bias", OPSEL_BF16, {3072}}}});
+  });
+  report("the same: routed experts", 200, [&](std::int64_t rows) {
+    context.plan({"segment_matmul",
+                  {{"x", OPSEL_BF16, {rows, 512}},
+                   {"ptr", OPSEL_I64, {17}},
+                   opsel::Tensor("w", OPSEL_BF16, {16, 512, 768}).constant()}});
+  });
+  for (const char* op : {"cumsum", "logsumexp"}) {
+    report((std::string("the same: ") + op).c_str(), 200, [&](std::int64_t length) {
+      context.plan({op, {{"x", OPSEL_F32, {12, length}}}, {{"dim", 1}}});
+    });
+  }
+  report("the same: max_pool", 200, [&](std::int64_t width) {
+    context.plan({"max_pool",
+                  {{"x", OPSEL_F32, {1, 64, 56, 8 + width}}},
+                  {{"kernel", 3}, {"stride", 2}, {"padding", 1}}});
   });
 }
 
