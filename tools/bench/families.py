@@ -14,18 +14,19 @@ class Family:
     goal: float
     peers: tuple[str, ...] = ("torch", "onednn", "onnxruntime")
     headline: bool = True  # Whether it counts in the mean of families.
+    title: str = ""  # In the chart.
 
 
 FAMILIES = {
-    "gemm": Family(1.0),
-    "decode": Family(1.3),
-    "batched": Family(2.5),
-    "segment": Family(5.0, ("torch", "onednn", "onnxruntime", "pyg")),
-    "pool_nchw": Family(4.0),
-    "pool_nhwc": Family(2.5),
-    "pool_indices": Family(10.0),
-    "scan": Family(8.0),
-    "reduce": Family(2.0),
+    "gemm": Family(1.0, title="GEMM"),
+    "decode": Family(1.3, title="Decode"),
+    "batched": Family(2.5, title="Batched matmul"),
+    "segment": Family(5.0, ("torch", "onednn", "onnxruntime", "pyg"), title="Segment, grouped"),
+    "pool_nchw": Family(4.0, title="Pooling, channels first"),
+    "pool_nhwc": Family(2.5, title="Pooling, channels last"),
+    "pool_indices": Family(10.0, title="Pooling with indices"),
+    "scan": Family(8.0, title="Scans"),
+    "reduce": Family(2.0, title="Reductions"),
     "int8": Family(1.0, headline=False),
     "backward": Family(1.0, ("torch",), headline=False),
     "untuned": Family(1.0, ("torch",), headline=False),
