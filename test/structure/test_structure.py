@@ -14,7 +14,7 @@ LAYERS = {
     "algo_cache": [],
     "dnn/core": [],
     "dnn/ops": ["dnn/core"],
-    "dnn/adapters": ["dnn/core"],
+    "dnn/adapters": ["dnn/core", "dnn/ops"],
     "dnn/cpu": ["dnn/core", "dnn/ops", "dnn/adapters"],
     "dnn/cuda": ["dnn/core", "dnn/ops", "dnn/adapters"],
     "src": ["dnn", "algo_cache"],

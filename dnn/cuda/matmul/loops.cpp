@@ -2,10 +2,9 @@
 #include <algorithm>
 #include <array>
 #include <utility>
-#include <vector>
 
+#include "dnn/adapters/group_loop.h"
 #include "dnn/cuda/gpu_algorithm.h"
-#include "dnn/ops/matmul/grouped.h"
 #include "dnn/ops/matmul/matmul.h"
 
 namespace opsel::dnn::cuda {
@@ -13,12 +12,6 @@ namespace {
 
 // Whatever the children's are.
 constexpr Traits kTraits = kReproducible | OPSEL_CAPTURE_SAFE;
-
-// The weights keep their own strides when they are packed, so a child sees plain operands.
-Problem without_constants(Description single) {
-  for (Operand& operand : single.operands) operand.constant = false;
-  return Problem(std::move(single));
-}
 
 class BatchLoop final : public GpuAlgorithm {
  public:
@@ -34,10 +27,12 @@ class BatchLoop final : public GpuAlgorithm {
     for (Operand& operand : single.operands) {
       const int rank = operand.layout.rank();
       operand.layout = operand.layout.slice(std::max(rank - 2, 0), rank);
+      // The weights keep their own strides when they are packed, so the child sees plain ones.
+      operand.constant = false;
     }
     return plan_on(gpu(),
                    [product = BatchedProduct(problem), size = problem.operands.size(),
-                    child = builder.plan_child(without_constants(single))](const Call& call) {
+                    child = builder.plan_child(Problem(std::move(single)))](const Call& call) {
                      std::array<void*, Product::kParts> data{};
                      for (std::int64_t position = 0; position < product.count(); ++position) {
                        const Product::Offsets offsets = product.offsets(position);
@@ -53,39 +48,17 @@ class BatchLoop final : public GpuAlgorithm {
   }
 };
 
-class GroupLoop final : public GpuAlgorithm {
- public:
-  explicit GroupLoop(const Gpu& gpu) : GpuAlgorithm(gpu, "group_loop", kTraits) {}
-
-  Availability is_available(const Problem& problem, const Machine& /*machine*/) const override {
-    return group_count(problem) > 32 ? "there are over 32 groups" : kAvailable;
-  }
-  // When a group keeps the whole GPU busy for longer than a launch takes.
-  bool is_preferred(const Problem& problem, const Machine& /*machine*/) const override {
-    return problem.op->operations(problem) > 5e8 * group_count(problem);
-  }
-
-  PlanPtr build(const Problem& problem, const Config& /*config*/, Builder& builder) const override {
-    const int count = group_count(problem);
-    std::vector<std::pair<int, Child>> children;
-    for (int group = 0; group < count; ++group) {
-      const Problem single = without_constants(group_problem(problem, group));
-      if (!single.is_empty()) children.emplace_back(group, builder.plan_child(single));
-    }
-    return plan_on(gpu(), [count, children = std::move(children)](const Call& call) {
-      std::array<void*, Product::kParts> data{};
-      const std::size_t size = call.data.size() / count;
-      for (const auto& [group, child] : children) {
-        for (std::size_t i = 0; i < size; ++i) data[i] = call.data[i * count + group];
-        child.exec(call, {data.data(), size});
-      }
-    });
-  }
-};
-
 }  // namespace
 
 AlgorithmPtr batch_loop(const Gpu& gpu) { return std::make_unique<BatchLoop>(gpu); }
-AlgorithmPtr group_loop(const Gpu& gpu) { return std::make_unique<GroupLoop>(gpu); }
+
+AlgorithmPtr group_loop(const Gpu& /*gpu*/) {
+  // A large group keeps the whole GPU busy for longer than a launch takes.
+  const GroupLoop::Rules rules{.most_groups = 32,
+                               .too_many = "there are over 32 groups",
+                               .large_group = 5e8,
+                               .children_pack = false};
+  return std::make_unique<GroupLoop>(Algorithm::Info{"group_loop", "1", kTraits}, rules);
+}
 
 }  // namespace opsel::dnn::cuda
