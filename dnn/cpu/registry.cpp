@@ -1,7 +1,12 @@
+#include <algorithm>
+#include <vector>
+
+#include "dnn/adapters/adapters.h"
 #include "dnn/cpu/cpu_device.h"
 #include "dnn/cpu/matmul/algorithms.h"
 #include "dnn/cpu/pooling/algorithms.h"
 #include "dnn/cpu/reduce/algorithms.h"
+#include "dnn/cpu/reference.h"
 #include "dnn/cpu/scan/algorithms.h"
 #include "dnn/ops/matmul/grouped.h"
 #include "dnn/ops/matmul/matmul.h"
@@ -11,9 +16,23 @@
 #include "dnn/ops/scan/scan.h"
 
 namespace opsel::dnn::cpu {
+namespace {
+
+// Every operator has the adapters and the reference. They come last, unless its list places them.
+std::vector<Registry::Row> with_generic_algorithms(std::vector<Registry::Row> rows) {
+  for (auto& [op, algorithms] : rows) {
+    for (const Algorithm* generic :
+         {&dense_copy(), &bf16_via_f32(), &f16_via_f32(), &reference()}) {
+      if (std::ranges::count(algorithms, generic) == 0) algorithms.push_back(generic);
+    }
+  }
+  return rows;
+}
+
+}  // namespace
 
 const Registry& registry() {
-  static const Registry table({
+  static const Registry table(with_generic_algorithms({
       {&matmul_operator(), matmul_algorithms()},
       {&max_pool_operator(), pooling_algorithms()},
       {&avg_pool_operator(), pooling_algorithms()},
@@ -36,7 +55,7 @@ const Registry& registry() {
       {&reduce_operator(Fold::kLogSumExp), reduce_algorithms()},
       {&reduce_operator(Fold::kMax), reduce_algorithms()},
       {&reduce_operator(Fold::kMin), reduce_algorithms()},
-  });
+  }));
   return table;
 }
 

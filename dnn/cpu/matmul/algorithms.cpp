@@ -1,7 +1,6 @@
 #include "dnn/cpu/matmul/algorithms.h"
 
 #include "dnn/adapters/adapters.h"
-#include "dnn/cpu/reference.h"
 
 namespace opsel::dnn::cpu {
 
@@ -21,25 +20,20 @@ std::vector<const Algorithm*> matmul_algorithms() {
 #if OPSEL_WITH_ONEDNN
       &onednn_matmul(),
 #endif
-      &dot_matmul(),    &packed_transposed_matmul(),
-      &packed_matmul(), &dense_copy(),
-      &bf16_via_f32(),  &f16_via_f32(),
-      &reference(),
+      &dot_matmul(),
+      &packed_transposed_matmul(),
+      &packed_matmul(),
   };
 }
 
 std::vector<const Algorithm*> segment_matmul_algorithms() {
-  return {&dot_segment_matmul(), &packed_segment_matmul(), &dense_copy(), &segment_loop(),
-          &bf16_via_f32(),       &f16_via_f32(),           &reference()};
+  return {&dot_segment_matmul(), &packed_segment_matmul(), &dense_copy(), &segment_loop()};
 }
 
-std::vector<const Algorithm*> segment_gradient_algorithms() {
-  return {&packed_segment_matmul(), &dense_copy(), &bf16_via_f32(), &f16_via_f32(), &reference()};
-}
+std::vector<const Algorithm*> segment_gradient_algorithms() { return {&packed_segment_matmul()}; }
 
 std::vector<const Algorithm*> grouped_matmul_algorithms() {
-  return {&dot_grouped_matmul(), &packed_grouped_matmul(), &dense_copy(), &group_loop(),
-          &bf16_via_f32(),       &f16_via_f32(),           &reference()};
+  return {&dot_grouped_matmul(), &packed_grouped_matmul(), &dense_copy(), &group_loop()};
 }
 
 }  // namespace opsel::dnn::cpu

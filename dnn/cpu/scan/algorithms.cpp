@@ -1,8 +1,5 @@
 #include "dnn/cpu/scan/algorithms.h"
 
-#include "dnn/adapters/adapters.h"
-#include "dnn/cpu/reference.h"
-
 namespace opsel::dnn::cpu {
 
 const Algorithm& row_scan();
@@ -11,8 +8,7 @@ const Algorithm& blocked_scan();
 const Algorithm& portable_scan();
 
 std::vector<const Algorithm*> scan_algorithms() {
-  return {&row_scan(),     &column_scan(), &blocked_scan(), &portable_scan(),
-          &bf16_via_f32(), &f16_via_f32(), &dense_copy(),   &reference()};
+  return {&row_scan(), &column_scan(), &blocked_scan(), &portable_scan()};
 }
 
 }  // namespace opsel::dnn::cpu
