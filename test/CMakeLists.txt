@@ -1,6 +1,6 @@
 include(GoogleTest)
 
-add_library(opsel_test_support STATIC
+add_library(opsel_test_support STATIC conformance/generators.cpp
   conformance/guarded_memory.cpp conformance/harness.cpp conformance/random_layouts.cpp)
 target_link_libraries(opsel_test_support PUBLIC opsel_runtime GTest::gtest_main GTest::gmock)
 # Tests spend their time in the library, and compile much faster this way.
@@ -11,10 +11,10 @@ function(opsel_add_test name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${ARGN})
   add_executable(opsel_${name}_test ${sources})
   target_link_libraries(opsel_${name}_test PRIVATE opsel_test_support)
-  gtest_discover_tests(opsel_${name}_test DISCOVERY_MODE PRE_TEST)
+  gtest_discover_tests(opsel_${name}_test DISCOVERY_MODE PRE_TEST PROPERTIES LABELS ${name})
 endfunction()
 
-opsel_add_test(conformance conformance/conformance_test.cpp conformance/generators.cpp ops/*.cpp)
+opsel_add_test(conformance conformance/conformance_test.cpp ops/*.cpp)
 opsel_add_test(cache algo_cache/*_test.cpp)
 target_compile_definitions(opsel_cache_test PRIVATE OPSEL_TEST_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
 opsel_add_test(runtime src/*.cpp)

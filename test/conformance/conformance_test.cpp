@@ -2,13 +2,17 @@
 // OPSEL_TEST_PROBLEMS draw other or more problems.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cstdlib>
+#include <map>
 #include <set>
 #include <string>
 #include <vector>
 
+#include "dnn/adapters/staging.h"
 #include "dnn/core/algorithm.h"
 #include "dnn/cpu/cpu_device.h"
+#include "dnn/cpu/reference.h"
 #include "src/chooser.h"
 #include "test/conformance/generators.h"
 #include "test/conformance/harness.h"
@@ -51,14 +55,30 @@ void expect_fast_picks(const dnn::Problem& problem) {
 
 class Conformance : public testing::TestWithParam<std::string> {};
 
+// One that was written for its operator: neither an adapter nor the reference.
+bool is_kernel(const dnn::Algorithm* algorithm) {
+  return dynamic_cast<const dnn::StagingAlgorithm*>(algorithm) == nullptr &&
+         algorithm != &dnn::cpu::reference();
+}
+
+bool is_offered(const dnn::Algorithm& algorithm, const dnn::Problem& problem) {
+  return !problem.is_empty() &&
+         algorithm.is_available(problem.canonical(), contexts().front()->device().machine())
+             .empty();
+}
+
 TEST_P(Conformance, EveryAlgorithmMatchesTheReference) {
   const Generator generate = generator_for(GetParam());
-  ASSERT_NE(generate, nullptr) << "add a row to generators.cpp";
-  std::set<std::string> ran;
+  ASSERT_NE(generate, nullptr) << "add a generator of random problems under test/ops/";
+  const dnn::Device& device = contexts().front()->device();
+  const auto algorithms = device.registry().algorithms(device.registry().find_operator(GetParam()));
+  if (algorithms.empty()) GTEST_SKIP() << "the device lacks this operator";
+  std::set<const dnn::Algorithm*> owed;
+  std::map<std::string, int> ran;  // With the widest split of each.
   const std::int64_t seed = setting("OPSEL_TEST_SEED", 1);
   for (std::int64_t i = 0; i < setting("OPSEL_TEST_PROBLEMS", 250) && !HasFailure(); ++i) {
     dnn::Random random(dnn::Random(seed << 32 | i).bits());
-    Scenario scenario{.seed = random.bits(), .in_place = random.one_in(4)};
+    Scenario scenario{.seed = random.bits(), .in_place = random.one_in(4), .widest_splits = &ran};
     if (random.one_in(4)) {
       scenario.prepare = [&](const dnn::Problem& problem, dnn::Data data) {
         sprinkle_special_values(problem, data, random);
@@ -67,14 +87,23 @@ TEST_P(Conformance, EveryAlgorithmMatchesTheReference) {
     const dnn::Problem problem =
         with_random_layouts(parse(generate(GetParam(), random)), random, scenario.in_place);
     expect_stable_text(problem);
-    expect_fast_picks(problem);
-    ran.merge(check_everywhere(problem, scenario));
+    if (std::ranges::any_of(algorithms, is_kernel)) expect_fast_picks(problem);
+    check_everywhere(problem, scenario);
+    for (const dnn::Algorithm* algorithm : algorithms) {
+      if (is_kernel(algorithm) || is_offered(*algorithm, problem)) owed.insert(algorithm);
+    }
   }
-  // The generators are sized to reach each of the CPU's algorithms.
-  if (HasFailure() || contexts().front()->device().accelerator() != nullptr) return;
-  const dnn::Registry& registry = contexts().front()->device().registry();
-  for (const dnn::Algorithm* algorithm : registry.algorithms(registry.find_operator(GetParam()))) {
-    EXPECT_TRUE(ran.contains(std::string(algorithm->name()))) << algorithm->name() << " never ran";
+  // The generators are sized to reach each of the CPU's algorithms, and to fill all the threads.
+  if (HasFailure() || device.accelerator() != nullptr) return;
+  for (const std::string_view text : large_problems_for(GetParam())) {
+    check_everywhere(parse(text), {.widest_splits = &ran});
+  }
+  for (const dnn::Algorithm* algorithm : owed) {
+    const std::string name(algorithm->name());
+    ASSERT_TRUE(ran.contains(name)) << name << " never ran";
+    if (!is_kernel(algorithm)) continue;
+    EXPECT_GE(ran[name], kManyThreads)
+        << name << " never had a task for every thread: add a large problem beside the generator";
   }
 }
 

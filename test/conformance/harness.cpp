@@ -24,7 +24,10 @@ namespace {
 
 constexpr double kCheckedOperations = 3e7;
 
+int widest_split = 0;
+
 void run_in_reverse(void* /*user*/, int count, opsel_task task, void* closure) {
+  widest_split = std::max(widest_split, count);
   while (count > 0) task(closure, --count);
 }
 
@@ -42,13 +45,13 @@ std::vector<std::unique_ptr<runtime::Context>> make_contexts() {
   for (int isa = best; isa >= 0; --isa) {
     if (only != nullptr && isa != std::min(best, dnn::find_name(only, dnn::kIsaNames, "ISA")))
       continue;
-    for (const int threads : {1, 3, 64}) {
+    for (const int threads : {1, 3, kManyThreads}) {
       dnn::Machine machine = dnn::cpu::host_machine(threads, static_cast<dnn::Isa>(isa));
       machine.least_share_nanoseconds = 1e-3;
       if (threads == 3) machine.l2_bytes = 32 << 10;
       opsel_context_options options{};
       options.cache = "";
-      if (threads == 64) options.executor.run = run_in_reverse;
+      if (threads == kManyThreads) options.executor.run = run_in_reverse;
       made.push_back(std::make_unique<runtime::Context>(
           options, dnn::cpu::make_device(dnn::cpu::registry(), machine)));
     }
@@ -134,6 +137,7 @@ class Operands {
         argument.data = data[i == aliased_ ? first_output_ : i];
       }
     }
+    widest_split = 0;  // Packing does not count.
     executable.execute(arguments, workspace, executable.workspace(), stream);
   }
 
@@ -216,6 +220,10 @@ std::set<std::string> check_everywhere(const dnn::Problem& problem, const Scenar
       if ((traits & OPSEL_NAIVE) != 0 && !is_new) continue;
 
       operands.run({*context, problem, canonical, std::move(planned)}, context->device());
+      if (scenario.widest_splits != nullptr) {
+        int& widest = (*scenario.widest_splits)[choice.algorithm];
+        widest = std::max(widest, widest_split);
+      }
       std::string fault = expectation.find_mismatch(operands.data());
       if (fault.empty() && scenario.inspect) fault = scenario.inspect(problem, operands.data());
       bool stray = false;

@@ -18,9 +18,11 @@ namespace opsel::test {
 
 dnn::Problem parse(std::string_view text);
 
-// For each instruction set (or OPSEL_TEST_ISA alone): one thread; three that split even tiny work
-// and assume a tiny cache; and 64 whose tasks run one by one in reverse. With OPSEL_TEST_DEVICE it
-// is that device alone, and without that device every test is skipped.
+inline constexpr int kManyThreads = 64;
+
+// For each instruction set (or OPSEL_TEST_ISA alone): one thread; three that assume a tiny cache;
+// and kManyThreads whose tasks run one by one in reverse. Even tiny work is split. With
+// OPSEL_TEST_DEVICE it is that device alone, and without that device every test is skipped.
 const std::vector<std::unique_ptr<runtime::Context>>& contexts();
 
 struct Scenario {
@@ -32,6 +34,8 @@ struct Scenario {
   std::function<std::string(const dnn::Problem&, dnn::Data)> inspect = {};
   // On an accelerator: the name of an input that stays in host memory.
   std::string on_host = {};
+  // If set, it keeps for each algorithm the most tasks that the serial executor was given at once.
+  std::map<std::string, int>* widest_splits = nullptr;
 };
 
 // Each result must match the reference and leave the gaps alone, with poisoned outputs and

@@ -11,13 +11,11 @@
 #include <vector>
 
 #include "src/heuristic.h"
+#include "test/conformance/generators.h"
 #include "test/conformance/random_layouts.h"
 #include "test/cuda/gpu_call.h"
 
 namespace opsel::test {
-
-std::string random_segment_matmul(std::string_view op, dnn::Random& random);
-
 namespace {
 
 using testing::Contains;
@@ -108,7 +106,7 @@ TEST(Segments, TakeOffsetsInHostMemory) {
   for (int seed = 0; seed < 40 && !HasFailure(); ++seed) {
     dnn::Random random(seed);
     const char* op = seed % 2 == 0 ? "segment_matmul" : "segment_matmul_weight_grad";
-    check_everywhere(with_random_layouts(parse(random_segment_matmul(op, random)), random, false),
+    check_everywhere(with_random_layouts(parse(generator_for(op)(op, random)), random, false),
                      {.on_host = "ptr"});
   }
   const dnn::Problem many = parse("segment_matmul x=f32:900x4 ptr=i32:601 w=f32:600x4x4");

@@ -72,4 +72,10 @@ std::string random_reduction(std::string_view op, dnn::Random& random) {
   return text + random_output(op, x, random);
 }
 
+const Generates kScans(random_scan, {"cumsum", "cumprod", "logcumsumexp", "cummax", "cummin"},
+                       {"cumsum x=f32:20011 dim=0", "cumprod x=f32:20011 dim=0",
+                        "logcumsumexp x=f32:20011 dim=0", "cummax x=f32:20011 dim=0",
+                        "cummin x=bf16:20011 dim=0"});
+const Generates kReductions(random_reduction, {"sum", "mean", "prod", "logsumexp", "amax", "amin"});
+
 }  // namespace opsel::test
