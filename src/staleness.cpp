@@ -1,6 +1,8 @@
 #include "src/staleness.h"
 
 #include <algorithm>
+#include <iterator>
+#include <ranges>
 #include <span>
 #include <vector>
 
@@ -13,10 +15,16 @@ namespace {
 
 using Algorithms = std::span<const dnn::Algorithm* const>;
 
-bool has(Algorithms algorithms, std::string_view name, std::string_view revision) {
-  return std::ranges::any_of(algorithms, [&](const dnn::Algorithm* algorithm) {
-    return algorithm->name() == name && algorithm->revision() == revision;
-  });
+// Why none of `algorithms` is this one at this revision, or nothing.
+std::string_view change_in(Algorithms algorithms, std::string_view name,
+                           std::string_view revision) {
+  std::string_view change = " is gone";
+  for (const dnn::Algorithm* algorithm : algorithms) {
+    if (algorithm->name() != name) continue;
+    if (algorithm->revision() == revision) return {};
+    change = " has changed";
+  }
+  return change;
 }
 
 void list_parents_first(const dnn::Choice& choice, std::vector<std::string>& names) {
@@ -24,22 +32,34 @@ void list_parents_first(const dnn::Choice& choice, std::vector<std::string>& nam
   for (const dnn::Choice& child : choice.children) list_parents_first(child, names);
 }
 
-// The first algorithm of a candidate that this build lacks at its revision, or nothing.
+// What has become of the first algorithm of a candidate that this build lacks, or nothing.
 std::string changed_algorithm(const dnn::Registry& registry, const dnn::Operator& op,
                               const cache::Candidate& candidate) {
   std::vector<std::string> names;
   list_parents_first(dnn::Choice::parse(candidate.choice), names);
   const std::vector<std::string_view> revisions = dnn::split(candidate.revisions, ',');
-  if (revisions.size() != names.size()) return names.front();
-  if (!has(registry.algorithms(op), names.front(), revisions.front())) return names.front();
-  for (std::size_t i = 1; i < names.size(); ++i) {
-    // A child may belong to any operator.
-    const auto has_child = [&](const auto& row) {
-      return has(row.algorithms, names[i], revisions[i]);
-    };
-    if (std::ranges::none_of(registry.rows(), has_child)) return names[i];
+  if (revisions.size() != names.size()) return names.front() + " has changed";
+  // A child may belong to any operator.
+  std::vector<const dnn::Algorithm*> everyone;
+  for (std::size_t row = 0; row < registry.rows().size() && names.size() > 1; ++row) {
+    std::ranges::copy(registry.rows()[row].algorithms, std::back_inserter(everyone));
+  }
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    const std::string_view change =
+        change_in(i == 0 ? registry.algorithms(op) : everyone, names[i], revisions[i]);
+    if (!change.empty()) return dnn::concat(names[i], change);
   }
   return {};
+}
+
+// Configurations may follow what the machine's key leaves out, such as the size of its caches.
+bool is_offered(const dnn::Device& device, const dnn::Problem& problem, const dnn::Choice& choice) {
+  const Algorithms algorithms = device.registry().algorithms(*problem.op);
+  const dnn::Algorithm& algorithm =
+      **std::ranges::find(algorithms, choice.algorithm, &dnn::Algorithm::name);
+  return algorithm.is_available(problem, device.machine()).empty() &&
+         std::ranges::count(algorithm.configs(problem, device.machine()), choice.config,
+                            &dnn::Config::text) > 0;
 }
 
 template <class Judge>
@@ -74,11 +94,16 @@ std::string why_stale(const dnn::Device& device, const dnn::Problem& problem,
                       const cache::Record& record) {
   return unless_unreadable([&]() -> std::string {
     for (const cache::Candidate& candidate : record.candidates) {
-      const std::string changed = changed_algorithm(device.registry(), *problem.op, candidate);
-      if (!changed.empty()) return changed + " has changed";
+      std::string change = changed_algorithm(device.registry(), *problem.op, candidate);
+      if (!change.empty()) return change;
     }
     // What is available on another machine is not known here.
     if (record.machine != device.key() || problem.is_empty()) return {};
+    for (const cache::Candidate& best : record.candidates | std::views::take(1)) {
+      if (!is_offered(device, problem, dnn::Choice::parse(best.choice))) {
+        return best.choice + " is no longer offered";
+      }
+    }
     const std::vector<std::string_view> known = dnn::split(record.lineup, ' ');
     const std::string lineup = lineup_of(device, problem);
     for (const std::string_view name : dnn::split(lineup, ' ')) {

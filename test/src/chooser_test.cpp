@@ -5,6 +5,7 @@
 
 #include <latch>
 #include <thread>
+#include <tuple>
 
 #include "algo_cache/cache_file.h"
 #include "src/profiler.h"
@@ -155,6 +156,24 @@ TEST_F(Chooser, ANewAlgorithmMakesStaleOnlyTheRecordsThatItCouldWin) {
   ToyRuntime engine({kSlowOne, {.name = "small", .max_size = 100}}, options);
   EXPECT_EQ(engine.choice(64, kProfile), "small");
   EXPECT_EQ(engine.plan(1000, kProfile).planned().source, OPSEL_FROM_CACHE);
+}
+
+TEST_F(Chooser, ARecordWhosePickNoLongerExistsFallsBackAndIsTunedAgain) {
+  const ToyAlgorithm before{.name = "tiled", .delays = {4 * kSlow, 1}};
+  const ToyAlgorithm after{.name = "tiled", .delays = {4 * kSlow, 2}};
+  for (const auto& [algorithms, reason, retuned] :
+       {std::tuple{std::vector{kSlowOne}, "tiled is gone", kSlowChoice},
+        {{kSlowOne, after}, "tiled[delay=1] is no longer offered", "tiled[delay=2]"}}) {
+    std::filesystem::remove(path);
+    tune({kSlowOne, before}, {64});
+    ToyRuntime engine(algorithms, options);
+    const cache::Record record = engine.context().records().store().records().at(0);
+    EXPECT_EQ(runtime::why_stale(engine.context().device(), record), reason);
+    EXPECT_EQ(engine.choice(64), kSlowChoice);
+    EXPECT_THAT(engine.counters(), ElementsAre(0, 0, 0, 1, 0));
+    EXPECT_EQ(engine.choice(64, kProfile), retuned);
+    EXPECT_EQ(ToyRuntime(algorithms, options).plan(64).planned().source, OPSEL_FROM_CACHE);
+  }
 }
 
 TEST_F(Chooser, ARecordThatLiesCostsOnlySpeed) {
