@@ -71,6 +71,14 @@ std::string read_cpu_model() {
                 values[4], ")");
 }
 
+// glibc knows it on x86, even in a sandbox without /sys. On Arm only the kernel does.
+std::int64_t read_l2_bytes() {
+  if (const std::int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) return bytes;
+  std::int64_t kibibytes = 0;
+  std::ifstream("/sys/devices/system/cpu/cpu0/cache/index2/size") >> kibibytes;
+  return (kibibytes > 0 ? kibibytes : 512) << 10;
+}
+
 // What Highway's targets are compiled for. AVX3_ZEN4 also runs on Intel's bf16 processors, though
 // Highway's own detection keeps it to AMD's.
 Isa detect_isa() {
@@ -97,8 +105,8 @@ const std::string& cpu_model() {
 }
 
 std::int64_t l2_bytes() {
-  const std::int64_t reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
-  return reported > 0 ? reported : std::int64_t{512} << 10;
+  static const std::int64_t bytes = read_l2_bytes();
+  return bytes;
 }
 
 double cpu_quota(const std::filesystem::path& membership, const std::filesystem::path& mount) {
