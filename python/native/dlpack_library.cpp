@@ -1,11 +1,8 @@
 // Arrays that speak DLPack: through its C exchange table where they have one, since `__dlpack__`
 // alone costs more than a small call.
-#include <nanobind/stl/vector.h>
-
 #include <memory>
 #include <unordered_map>
 #include <utility>
-#include <vector>
 
 #include "python/native/array.h"
 
@@ -47,31 +44,41 @@ void read(Array& array, const DLTensor& tensor) {
   array.refuse_value("cannot be shared: " + cause.substr(0, cause.find('\n')));
 }
 
+nb::tuple tuple_of(const Dims& dims, int rank) {
+  auto tuple = nb::steal<nb::tuple>(PyTuple_New(rank));
+  if (!tuple.is_valid()) throw nb::python_error();
+  for (int i = 0; i < rank; ++i)
+    PyTuple_SET_ITEM(tuple.ptr(), i, nb::int_(dims[i]).release().ptr());
+  return tuple;
+}
+
 // Works through an opsel._libraries.Library.
 class Capsules : public Library {
  public:
-  explicit Capsules(nb::object hooks) : hooks_(std::move(hooks)), flaw_(hooks_.attr("flaw")) {}
+  explicit Capsules(nb::object hooks)
+      : hooks_(std::move(hooks)),
+        flaw_(hooks_.attr("flaw")),
+        empty_(hooks_.attr("empty")),
+        note_write_(hooks_.attr("note_write")) {}
 
   void view(Array& array) const final {
-    if (const nb::object flaw = flaw_(array.object); !flaw.is_none()) {
-      array.refuse_value(nb::str(flaw).c_str());
-    }
     try {
       share(array);
     } catch (const nb::python_error& error) {
       if (!error.matches(PyExc_Exception)) throw;
       refuse_export(array, error);
     }
+    const bool is_complex = kTypeCodes[array.dtype] == kDLComplex;
+    if (const nb::object flaw = flaw_(array.object, is_complex); !flaw.is_none()) {
+      array.refuse_value(nb::str(flaw).c_str());
+    }
   }
 
   Array make(const opsel_operand& wanted, const Array& like) const override {
     Array made(wanted.name, {});
     made.set_layout(wanted);
-    const auto list = [&](const Dims& dims) {
-      return std::vector(dims.begin(), dims.begin() + made.rank);
-    };
-    made.object = hooks_.attr("empty")(like.object, static_cast<int>(made.dtype), list(made.shape),
-                                       list(made.strides));
+    made.object = empty_(like.object, static_cast<int>(made.dtype), tuple_of(made.shape, made.rank),
+                         tuple_of(made.strides, made.rank));
     share(made);
     return made;
   }
@@ -81,7 +88,7 @@ class Capsules : public Library {
     return reinterpret_cast<void*>(nb::cast<std::uintptr_t>(hooks_.attr("stream")(array.object)));
   }
 
-  void note_write(const Array& array) const final { hooks_.attr("note_write")(array.object); }
+  void note_write(const Array& array) const final { note_write_(array.object); }
 
  private:
   // The capsule is never marked as used, so it releases the tensor when it dies.
@@ -100,7 +107,10 @@ class Capsules : public Library {
   }
 
   nb::object hooks_;
+  // Looked up once, since each call needs them.
   nb::object flaw_;
+  nb::object empty_;
+  nb::object note_write_;
 };
 
 class Exchange final : public Capsules {

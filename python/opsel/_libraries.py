@@ -2,6 +2,7 @@
 
 import functools
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy
@@ -26,6 +27,8 @@ _DTYPES = {
 _LONG_NAMES = list(_DTYPES.values())
 _DLPACK_CUDA_DEVICES = (2, 13)  # kDLCUDA and kDLCUDAManaged.
 _DLPACK_DEFAULT_STREAM = 1
+
+Dims = tuple[int, ...]
 
 
 @functools.lru_cache(maxsize=64)
@@ -54,8 +57,10 @@ class Library:
 
     def __init__(self, module: Any) -> None:
         self.module = module
+        # Told of each array that was written as `out`.
+        self.note_write: Callable[[Any], object] = lambda array: None
 
-    def flaw(self, array: Any) -> str | None:
+    def flaw(self, array: Any, is_complex: bool) -> str | None:
         """Why the array's memory does not tell its whole story, if it does not."""
         return None
 
@@ -68,11 +73,11 @@ class Library:
         except TypeError:  # The producer predates DLPack 1.0.
             return array.__dlpack__(stream=stream)
 
-    def empty(self, like: Any, dtype: int, shape: list[int], strides: list[int]) -> Any:
+    def empty(self, like: Any, dtype: int, shape: Dims, strides: Dims) -> Any:
         if hasattr(like, "__array_namespace__"):
             space = like.__array_namespace__()
             kind = getattr(space, _LONG_NAMES[dtype])
-            return space.empty(tuple(shape), dtype=kind, device=like.device)
+            return space.empty(shape, dtype=kind, device=like.device)
         return getattr(self.module, "empty", numpy.empty)(shape, dtype=_LONG_NAMES[dtype])
 
     def stream(self, array: Any) -> int:
@@ -80,24 +85,23 @@ class Library:
         current = getattr(getattr(self.module, "cuda", None), "get_current_stream", None)
         return int(current().ptr) if current else 0
 
-    def note_write(self, array: Any) -> None:
-        """Told of each array that was written as `out`."""
-
 
 class Torch(Library):
     def __init__(self, module: Any) -> None:
         super().__init__(module)
         self._dtypes = [getattr(module, name) for name in _LONG_NAMES]
         self._forward_ad = module.autograd.forward_ad
+        # So that autograd notices when a tensor that it saved is overwritten.
+        self.note_write = module.autograd.graph.increment_version
         _native.share_threads(module._C.__file__, module.get_num_threads)
 
-    def flaw(self, array: Any) -> str | None:
+    def flaw(self, array: Any, is_complex: bool) -> str | None:
         if array.requires_grad and self.module.is_grad_enabled():
             return "needs a gradient, which would be lost: use opsel.torch, no_grad() or detach()"
         forward_ad = self._forward_ad
         if forward_ad._current_level >= 0 and forward_ad.unpack_dual(array).tangent is not None:
             return "has a forward-mode gradient, which would be lost"
-        if array.is_neg() or array.is_conj():
+        if array.is_neg() or (is_complex and array.is_conj()):
             return "is a lazy view: call resolve_conj() and resolve_neg() on it"
         return None
 
@@ -105,16 +109,14 @@ class Torch(Library):
         # `__dlpack__` refuses parameters even without grad mode, and copies nothing either way.
         return self.module.utils.dlpack.to_dlpack(array.detach())
 
-    def empty(self, like: Any, dtype: int, shape: list[int], strides: list[int]) -> Any:
-        return like.new_empty_strided(shape, strides, dtype=self._dtypes[dtype])
+    def empty(self, like: Any, dtype: int, shape: Dims, strides: Dims) -> Any:
+        kind = self._dtypes[dtype]
+        if like.dtype is kind:  # A keyword costs a tenth of a small call.
+            return like.new_empty_strided(shape, strides)
+        return like.new_empty_strided(shape, strides, dtype=kind)
 
     def stream(self, array: Any) -> int:
         return int(self.module.cuda.current_stream(array.device).cuda_stream)
-
-    def note_write(self, array: Any) -> None:
-        # So that autograd notices when a tensor that it saved is overwritten.
-        if not array.is_inference():
-            self.module.autograd.graph.increment_version(array)
 
 
 def library_of(kind: type) -> Library:

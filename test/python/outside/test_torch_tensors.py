@@ -51,6 +51,12 @@ def test_autograd_notices_that_out_overwrote_a_saved_tensor():
         loss.backward()
 
 
+def test_out_may_be_an_inference_tensor():
+    with torch.inference_mode():
+        x = torch.ones(3)
+        assert opsel.cumsum(x, 0, out=x).tolist() == [1, 2, 3]
+
+
 def test_tensors_that_are_not_their_memory_are_refused():
     z = torch.tensor([1j])
     for x in (z.conj(), z.conj().imag, torch.eye(2).to_sparse(), torch.ones(2, device="meta")):
