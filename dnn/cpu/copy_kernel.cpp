@@ -14,6 +14,33 @@ HWY_BEFORE_NAMESPACE();
 namespace opsel::dnn::cpu::HWY_NAMESPACE {
 namespace {
 
+template <int kSize>
+HWY_INLINE void move_line(const std::byte* from, std::int64_t from_stride, std::byte* to,
+                          std::int64_t to_stride, std::int64_t count) {
+#pragma GCC unroll 4
+  for (; count > 0; --count, from += from_stride, to += to_stride) hwy::CopyBytes<kSize>(from, to);
+}
+
+// Calls copy_line(from, from_stride, to, to_stride, count) for lines that cover the matrix. Short
+// rows are taken down their columns, so few at a time that they stay in the cache.
+template <class CopyLine>
+HWY_INLINE void by_lines(const MatrixCopy& copy, CopyLine copy_line) {
+  constexpr std::int64_t kShortRow = 16;
+  constexpr std::int64_t kRowsAtOnce = 64;
+  const bool goes_down = copy.columns < std::min(copy.rows, kShortRow);
+  for (std::int64_t row = 0; row < copy.rows; row += goes_down ? kRowsAtOnce : 1) {
+    const std::byte* from = copy.from + row * copy.from_row_stride;
+    std::byte* to = copy.to + row * copy.to_row_stride;
+    for (std::int64_t column = 0; column < (goes_down ? copy.columns : 1); ++column) {
+      copy_line(from + column * copy.from_column_stride,
+                goes_down ? copy.from_row_stride : copy.from_column_stride,
+                to + column * copy.to_column_stride,
+                goes_down ? copy.to_row_stride : copy.to_column_stride,
+                goes_down ? std::min(kRowsAtOnce, copy.rows - row) : copy.columns);
+    }
+  }
+}
+
 // Elements pass through vectors of Lane, which holds both From and To exactly.
 template <class Lane, class From, class To>
 struct Copier {
@@ -123,23 +150,30 @@ struct Copier {
   }
 
   // Conversion still goes through a vector, so that every path rounds alike.
-  static void by_elements(const MatrixCopy copy) {
-    constexpr std::int64_t kRun = 4 * kStep;
-    std::array<From, kRun> gathered{};
-    std::array<To, kRun> converted{};
-    for (std::int64_t row = 0; row < copy.rows; ++row) {
-      for (std::int64_t column = 0; column < copy.columns; column += kRun) {
-        const std::int64_t count = std::min(kRun, copy.columns - column);
-        for (int i = 0; i < count; ++i) {
-          hwy::CopyBytes<kFromSize>(source(copy, row, column + i), &gathered[i]);
-        }
-        for (int i = 0; i < count; i += kStep) {
-          store_narrow(D(), load_wide(D(), &gathered[i]), &converted[i]);
-        }
-        for (int i = 0; i < count; ++i) {
-          hwy::CopyBytes<kToSize>(&converted[i], target(copy, row, column + i));
-        }
+  static void convert_line(const std::byte* from, std::int64_t from_stride, std::byte* to,
+                           std::int64_t to_stride, std::int64_t count) {
+    constexpr std::int64_t kRun = 256;
+    std::array<From, kRun> gathered;
+    std::array<To, kRun> converted;
+    for (; count > 0; count -= kRun, from += kRun * from_stride, to += kRun * to_stride) {
+      const std::int64_t run = std::min(kRun, count);
+      MatrixCopy dense{from, 0, kFromSize, to, 0, kToSize, 1, run};
+      if (from_stride != kFromSize) {
+        auto* staged = reinterpret_cast<std::byte*>(gathered.data());
+        move_line<kFromSize>(from, from_stride, staged, kFromSize, run);
+        dense.from = staged;
       }
+      if (to_stride != kToSize) dense.to = reinterpret_cast<std::byte*>(converted.data());
+      by_rows(dense);
+      if (to_stride != kToSize) move_line<kToSize>(dense.to, kToSize, to, to_stride, run);
+    }
+  }
+
+  static void by_elements(const MatrixCopy copy) {
+    if constexpr (std::is_same_v<From, To>) {
+      by_lines(copy, [](auto... line) HWY_ATTR { move_line<kToSize>(line...); });
+    } else {
+      by_lines(copy, convert_line);
     }
   }
 
@@ -151,14 +185,15 @@ struct Copier {
   }
 };
 
-// No lane is as wide as a c128, so it moves as its two halves.
+// No lane is as wide as a c128, but a row of them is a row of twice as many f64.
 void copy_c128(const MatrixCopy& copy) {
-  for (const int half : {0, 8}) {
-    MatrixCopy part = copy;
-    part.from += half;
-    part.to += half;
-    Copier<double, double, double>::run(part);
+  constexpr int kSize = 16;
+  if (copy.from_column_stride != kSize || copy.to_column_stride != kSize) {
+    return by_lines(copy, [](auto... line) HWY_ATTR { move_line<kSize>(line...); });
   }
+  MatrixCopy halves = copy;
+  halves.columns *= 2;
+  Copier<double, double, double>::by_rows(halves);
 }
 
 }  // namespace

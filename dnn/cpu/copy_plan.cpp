@@ -10,6 +10,8 @@ namespace opsel::dnn::cpu {
 namespace {
 
 constexpr std::int64_t kBlockElements = 16384;
+// A smaller matrix costs more to start than to copy, so a longer dimension gives the rows.
+constexpr std::int64_t kLeastMatrixElements = 48;
 constexpr double kNanosecondsPerElement = 0.05;
 
 // A batch of matrices whose columns follow the target's memory, cut into blocks.
@@ -29,9 +31,13 @@ class CopyPlan final : public Plan {
     columns_ = take_dimension(to_.rank() - 1);
     // Where the source is contiguous along another dimension, the kernel can transpose.
     const auto* const contiguous = std::ranges::find(from_.strides, 1);
-    const bool transposes = contiguous != from_.strides.end();
-    rows_ = take_dimension(transposes ? static_cast<int>(contiguous - from_.strides.begin())
-                                      : to_.rank() - 1);
+    bool transposes = contiguous != from_.strides.end();
+    int rows = transposes ? static_cast<int>(contiguous - from_.strides.begin()) : to_.rank() - 1;
+    if (rows >= 0 && to_.shape[rows] * columns_.size < kLeastMatrixElements) {
+      rows = static_cast<int>(std::ranges::max_element(to_.shape) - to_.shape.begin());
+      transposes = from_.strides[rows] == 1;
+    }
+    rows_ = take_dimension(rows);
     block_columns_ = std::clamp<std::int64_t>(columns_.size, 1, transposes ? 128 : kBlockElements);
     block_rows_ = kBlockElements / block_columns_;
   }
