@@ -64,10 +64,13 @@ void reference_element(const Product& product, Data data, const Product::Offsets
       product[kBias].is_read() ? number_of<Number>(product.beta) * read(kBias, row, column) : 0;
   const Number value = scale * sum + bias;
 
-  // Rounding errors in a sum of random terms grow as the root of their number.
+  // Rounding errors in a sum of random terms grow as the root of their number. With both factors
+  // broadcast along the depth the terms are equal, and the errors add up.
+  const bool are_equal = product[kA].column_stride == 0 && product[kB].row_stride == 0;
+  const double growth = are_equal ? product.depth : 2 * std::sqrt(product.depth);
   const DType out = product[kOut].dtype;
   const double roundoff = std::min(unit_roundoff(out), unit_roundoff(DType::kF32));
-  const double slack = (roundoff * (16 + 2 * std::sqrt(product.depth)) + permitted_error(product)) *
+  const double slack = (roundoff * (16 + growth) + permitted_error(product)) *
                        (size(scale) * magnitude + size(bias));
   Scalar exact;
   if constexpr (std::is_integral_v<Number>) {

@@ -101,6 +101,10 @@ TEST(Matmul, BroadcastWeightsAreAsTheirDenseCopy) {
                     {{"out", {4, 8}}});
 }
 
+TEST(Matmul, TheErrorBoundAllowsForEqualTerms) {
+  check_everywhere(parse("matmul a=f32:70x271:s271x0 b=f32:271x14:s0x271"));
+}
+
 TEST(Matmul, ActivationsHoldOverTheWholeRange) {
   const std::vector<double> x = {-1e4, -1, 0, 1, 1e4, INFINITY, NAN};
   const auto expect = [&](Name activation, double at_minus_one, double at_one) {
