@@ -24,9 +24,11 @@ class HostExecutor final : public dnn::Executor {
   opsel_executor host_;
 };
 
+// Without the carriage return or spaces that a file of variables may leave at its end.
 std::string_view environment(const char* variable) {
   const char* value = std::getenv(variable);
-  return value == nullptr ? "" : value;
+  const std::string_view text = value == nullptr ? "" : value;
+  return text.substr(0, text.find_last_not_of(" \t\r") + 1);
 }
 
 std::string path_setting(const char* given, const char* variable) {

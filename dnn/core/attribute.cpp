@@ -9,11 +9,22 @@ namespace {
 // False and true by turns.
 constexpr std::array<std::string_view, 6> kFlagNames = {"false", "true", "0", "1", "no", "yes"};
 
+bool has_leading_zero(std::string_view list) {
+  return std::ranges::any_of(split(list, ','), [](std::string_view number) {
+    return number.size() > 1 && number.starts_with('0');
+  });
+}
+
 }  // namespace
 
 Dims parse_dims(std::string_view text, std::string_view what) {
   std::string plain = lowercase(text);
   if (plain == "scalar") return {};
+  // Or 4,096x768 would be read as three sizes.
+  const auto has = [&](char letter) { return plain.find(letter) != std::string::npos; };
+  if (has(',') && (has('x') || has_leading_zero(plain))) {
+    reject(what, ": write ", quote(text), " with x alone between numbers, and no commas in them");
+  }
   std::ranges::replace(plain, ',', 'x');
   const std::vector<std::string_view> pieces = split(plain, 'x');
   if (std::ssize(pieces) > kMaxRank) reject(what, ": more than ", kMaxRank, " dimensions");

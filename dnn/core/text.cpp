@@ -100,7 +100,8 @@ int find_name(std::string_view name, std::span<const std::string_view> names,
   }
   const auto distance = [&](std::string_view known) { return edit_distance(lower, known); };
   const auto nearest = std::ranges::min_element(names, {}, distance);
-  if (nearest != names.end() && distance(*nearest) <= std::min<std::size_t>(3, lower.size() / 2)) {
+  // Between two names a guess is no help, and may mislead: "gpu" is nearest to "cpu".
+  if (names.size() > 2 && distance(*nearest) <= std::min<std::size_t>(3, lower.size() / 2)) {
     reject("unknown ", what, " ", quote(name), "; did you mean '", *nearest, "'?");
   }
   reject("unknown ", what, " ", quote(name), "; expected one of: ", join(names, ", "));

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 PROGRAM = os.environ["OPSEL_PROGRAM"]
+# In a cross build, an emulator runs it.
+COMMAND = [*filter(None, os.getenv("OPSEL_EMULATOR", "").split("|")), PROGRAM]
 ROOT = Path(__file__).resolve().parents[2]
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("OPSEL_")}
 
@@ -29,9 +31,8 @@ class CliTest(unittest.TestCase):
 
     def opsel(self, *words: str, status: int = 0, **options: Any) -> Any:
         options = {"env": ENVIRONMENT, "errors": "replace", **options}
-        done = subprocess.run(
-            [PROGRAM, *words], cwd=self.folder, capture_output=True, check=False, **options
-        )
+        command = [*COMMAND, *words]
+        done = subprocess.run(command, cwd=self.folder, capture_output=True, check=False, **options)
         self.assertEqual(done.returncode, status, done.stderr)
         return done
 

@@ -46,6 +46,8 @@ class CacheTest(CliTest):
         self.opsel("cache", "verify", "missing.opsel", status=1)
         for command in ("show", "prune"):
             self.assert_refused("does not exist", "cache", command, "missing.opsel")
+        done = self.opsel("algos", matmul(4), "--cache", "missing.opsel")
+        self.assertIn("missing.opsel does not exist", done.stderr)
 
     def test_diff_lists_what_was_added_removed_or_changed(self) -> None:
         self.tune(matmul("[2,3]"))
@@ -90,3 +92,6 @@ class CacheTest(CliTest):
         self.assertEqual(self.json("report", name, "-f", workload, "-o", "p.html")["records"], 1)
         self.assertIn("5.00 ms", (self.folder / "p.html").read_text())
         self.assert_refused("is a cache", "report", name, "-o", name)
+        self.assert_refused("w.txt is not a report", "report", name, "-f", workload, "-o", workload)
+        for _ in range(2):
+            self.opsel("report", name, "-o", "page")

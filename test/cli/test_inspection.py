@@ -4,7 +4,7 @@ import os
 import pty
 import subprocess
 
-from harness import ENVIRONMENT, PROGRAM, CliTest, matmul
+from harness import COMMAND, ENVIRONMENT, CliTest, matmul
 
 WORDS = matmul(4).split()
 
@@ -24,6 +24,8 @@ class InspectionTest(CliTest):
     def test_bad_usage_is_explained(self) -> None:
         self.assert_refused("command is required")
         self.assert_refused("give a problem", "algos")
+        self.assert_refused("write -f w.txt", "algos", self.write("w.txt", matmul(4)))
+        self.assert_refused("cpu, cuda", "info", "--device", "gpu")
         self.assert_refused("--threads", "algos", *WORDS, "--threads", "0")
         self.assert_refused("only tune", "algos", *WORDS, "--threads", "1,2")
         self.assert_refused("avx2", "algos", *WORDS, "--max-isa", "avx3")
@@ -36,7 +38,7 @@ class InspectionTest(CliTest):
         (report,) = self.json("algos", *WORDS, "--workspace-limit", "0")
         by_choice = {candidate["choice"]: candidate for candidate in report["candidates"]}
         self.assertEqual(by_choice[report["pick"]]["workspace"], 0)
-        (strict,) = self.json("algos", *WORDS, "--require", "batch_invariant")
+        (strict,) = self.json("algos", *WORDS, "--require", "Batch-Invariant")
         for candidate in strict["candidates"]:
             self.assertTrue(candidate["refusal"] or "batch_invariant" in candidate["traits"])
         self.assertEqual(by_choice["bf16_via_f32"]["refusal"], "no operand is bf16")
@@ -63,7 +65,7 @@ class InspectionTest(CliTest):
         screen, terminal = pty.openpty()
         self.addCleanup(os.close, screen)
         self.addCleanup(os.close, terminal)
-        command = [PROGRAM, "check", *WORDS]
+        command = [*COMMAND, "check", *WORDS]
         subprocess.run(
             command, stdout=subprocess.DEVNULL, stderr=terminal, check=True, env=ENVIRONMENT
         )

@@ -4,7 +4,7 @@ import subprocess
 import time
 from typing import Any
 
-from harness import ENVIRONMENT, PROGRAM, CliTest, matmul
+from harness import COMMAND, ENVIRONMENT, CliTest, matmul
 
 
 def statuses(results: Any) -> list[str]:
@@ -57,7 +57,7 @@ class TuneTest(CliTest):
 
     def test_a_killed_run_keeps_its_results_and_resumes(self) -> None:
         name = self.write("w.txt", *map(matmul, range(2, 10)))
-        command = [PROGRAM, "tune", "-f", name, "--cache", "a.opsel"]
+        command = [*COMMAND, "tune", "-f", name, "--cache", "a.opsel"]
         with subprocess.Popen(
             command, cwd=self.folder, env=ENVIRONMENT, stdout=subprocess.DEVNULL
         ) as tuner:
@@ -78,7 +78,8 @@ class TuneTest(CliTest):
 
     def test_a_base_cache_and_the_environment_are_followed(self) -> None:
         self.tune(matmul(4), cache="base.opsel")
-        settings = {"OPSEL_CACHE": "a.opsel", "OPSEL_BASE_CACHE": "base.opsel"}
+        # As they come from a file of variables that was saved on Windows.
+        settings = {"OPSEL_CACHE": "a.opsel\r", "OPSEL_BASE_CACHE": "base.opsel \r"}
         self.opsel("tune", matmul("[4,9]"), env=ENVIRONMENT | settings)
         self.assertEqual(self.cached_problems(), [matmul(9)])
 

@@ -77,6 +77,8 @@ TEST(ProblemText, RefusalsNameTheCause) {
   EXPECT_THAT(refusal_of("matmul a=f32:2 a=f32:2 b=f32:2"), HasSubstr("a is given twice"));
   EXPECT_THAT(refusal_of("matmul a=f32:2 b=f32:2 alpha=1 alpha=2"), HasSubstr("given twice"));
   EXPECT_THAT(refusal_of("matmul a=f32:2 b=f32:2 alpha=nan"), HasSubstr("not finite"));
+  EXPECT_THAT(refusal_of("sum x=f32:1,200x8"), HasSubstr("no commas"));
+  EXPECT_THAT(refusal_of("sum x=f32:4,096"), HasSubstr("no commas"));
   EXPECT_THAT(refusal_of("matmul a=f32:-2 b=f32:2"), HasSubstr("negative"));
   EXPECT_THAT(refusal_of("matmul a=f32:2x2:s1 b=f32:2"), HasSubstr("1 strides for 2"));
   EXPECT_THAT(refusal_of("matmul a=f32:1x1x1x1x1x1x1x1x2 b=f32:2"), HasSubstr("more than 8"));

@@ -4,7 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <functional>
+#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "tools/cli/commands.h"
@@ -28,6 +28,10 @@ bool is_wrong(const Candidate& candidate) { return candidate.failure != nullptr;
 Exit survey_each(const Settings& settings, opsel_survey_action action, const View& view) {
   const std::vector<Entry> entries = read_workload(settings);
   const Context context = open_context(settings);
+  if (std::error_code reported; settings.cache && !settings.cache->empty() &&
+                                !std::filesystem::exists(*settings.cache, reported) && !reported) {
+    print_error(fmt::format("warning: the cache {} does not exist", *settings.cache));
+  }
   Exit status = Exit::kSuccess;
   Json results = Json::array();
   for (std::size_t i = 0; i < entries.size(); ++i) {

@@ -1,6 +1,7 @@
 // The command line's grammar and help. CLI11 is slow to compile, so no other file includes it.
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <cstdio>
 #include <exception>
 #include <string>
@@ -24,6 +25,12 @@ Examples:
 Exit status: 0 success, 1 failure, 2 bad usage or bad input.)";
 
 constexpr const char* kExampleProblem = "matmul a=f32:128x768 b=f32:768x768:t:const";
+
+// Messages spell traits with hyphens.
+std::string as_identifier(std::string name) {
+  std::ranges::replace(name, '-', '_');
+  return name;
+}
 
 class CommandLine {
  public:
@@ -100,8 +107,8 @@ class CommandLine {
                    "deterministic, batch_invariant or capture_safe")
         ->delimiter(',')
         ->allow_extra_args(false)
-        ->transform(
-            CLI::IsMember({"deterministic", "batch_invariant", "capture_safe"}, CLI::ignore_case))
+        ->transform(CLI::IsMember({"deterministic", "batch_invariant", "capture_safe"},
+                                  CLI::ignore_case, as_identifier))
         ->option_text("TRAIT");
     app.add_flag_callback(
         "-v,--verbose", [this] { settings_.log_level = OPSEL_LOG_DEBUG; },

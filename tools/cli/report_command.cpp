@@ -25,6 +25,7 @@ namespace {
 // Bounds on one machine's part of the page, so that any cache gives a page that opens.
 constexpr std::size_t kChartedProblems = 20;
 constexpr std::size_t kDetailedProblems = 500;
+constexpr std::string_view kPageStart = "<!doctype html>";
 
 struct Timing {
   std::string choice;
@@ -197,31 +198,35 @@ std::string section(const std::string& name, const Machine& machine) {
   return html + "</section>\n";
 }
 
-// A slip such as `opsel report a.opsel -o b.opsel` must not cost a cache.
-void refuse_to_replace_cache(const std::string& path) {
+// A slip such as `opsel report a.opsel -o b.opsel` must not cost a cache or a workload.
+void refuse_to_replace_data(const std::filesystem::path& path) {
   std::error_code unreadable;
-  if (!std::filesystem::is_regular_file(path, unreadable)) return;
-  std::string start(8, '\0');
+  if (!std::filesystem::is_regular_file(path, unreadable) || std::filesystem::is_empty(path))
+    return;
+  std::string start(kPageStart.size(), '\0');
   std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
-  if (start.ends_with("OPSL")) throw BadInput(path + " is a cache: give the page another name");
+  const bool is_cache = start.substr(4, 4) == "OPSL";
+  if (!is_cache && (start == kPageStart || path.extension() == ".html")) return;
+  throw BadInput(fmt::format("{} is {}: give the page another name", path.string(),
+                             is_cache ? "a cache" : "not a report"));
 }
 
 }  // namespace
 
 Exit run_report(const Settings& settings) {
-  refuse_to_replace_cache(settings.output);
+  refuse_to_replace_data(settings.output);
   const std::map<std::string, Machine> machines = read_machines(settings);
   std::string files;
   for (const std::string& path : settings.files) {
     files += (files.empty() ? "" : ", ") + std::filesystem::path(path).filename().string();
   }
-  std::string html = fmt::format(R"(<!doctype html>
+  std::string html = fmt::format(R"({2}
 <html lang="en"><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>Tuning report: {0}</title><style>{1}</style></head>
 <body><h1>Tuning report <small>{0}</small></h1>
 )",
-                                 escaped(files), kReportCss);
+                                 escaped(files), kReportCss, kPageStart);
   std::size_t records = 0;
   for (const auto& [name, machine] : machines) {
     html += section(name, machine);

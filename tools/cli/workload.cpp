@@ -7,6 +7,7 @@
 #include <array>
 #include <cctype>
 #include <cerrno>
+#include <filesystem>
 #include <fstream>
 #include <optional>
 #include <string_view>
@@ -153,6 +154,12 @@ class Reader {
 }  // namespace
 
 std::vector<Entry> read_workload(const Settings& settings) {
+  if (std::error_code too_long;
+      settings.problem_words.size() == 1 &&
+      std::filesystem::is_regular_file(settings.problem_words[0], too_long)) {
+    throw BadInput(
+        fmt::format("to read the workload {0}, write -f {0}", settings.problem_words[0]));
+  }
   Reader reader;
   std::string words;
   for (const std::string& word : settings.problem_words) words += word + ' ';
