@@ -9,7 +9,7 @@ endif()
 
 add_compile_options(-Wall -Wextra)
 
-foreach(source cached_choice.c own_kernel.c linear_layer.cpp own_resources.cpp)
+foreach(source cached_choice.c own_kernel.c embedded_cache.cpp linear_layer.cpp own_resources.cpp)
   cmake_path(GET source STEM name)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE opsel::opsel)

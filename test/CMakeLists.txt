@@ -16,8 +16,9 @@ endfunction()
 
 opsel_add_test(conformance conformance/conformance_test.cpp ops/*.cpp)
 opsel_add_test(cache algo_cache/*_test.cpp)
-target_compile_definitions(opsel_cache_test PRIVATE OPSEL_TEST_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
 opsel_add_test(runtime src/*.cpp)
+set_source_files_properties(algo_cache/version_test.cpp src/release_test.cpp PROPERTIES
+  COMPILE_DEFINITIONS OPSEL_TEST_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
 opsel_add_test(core core/*.cpp)
 opsel_add_test(api api/*.cpp)
 target_link_libraries(opsel_api_test PRIVATE opsel)
@@ -27,16 +28,28 @@ opsel_add_test(host host/*.cpp)
 target_link_libraries(opsel_host_test PRIVATE opsel)
 
 find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
-foreach(name structure setup)
-  add_test(NAME ${name}
-           COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/structure/test_${name}.py")
-  set_tests_properties(${name} PROPERTIES
-    ENVIRONMENT "OPSEL_LIBRARY=$<TARGET_FILE:opsel>;OPSEL_CMAKE=${CMAKE_COMMAND}")
-endforeach()
+list(JOIN CMAKE_CROSSCOMPILING_EMULATOR "|" emulator)
 
+# Adds the test FOLDER_NAME for each FOLDER/test_NAME.py. Further arguments are its variables.
+function(opsel_add_python_tests folder)
+  file(GLOB files CONFIGURE_DEPENDS "${folder}/test_*.py")
+  foreach(file IN LISTS files)
+    cmake_path(GET file STEM module)
+    string(REGEX REPLACE "^test" "${folder}" name "${module}")
+    add_test(NAME ${name} COMMAND "${Python3_EXECUTABLE}" -B -m unittest ${module}
+             WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/${folder}")
+    set_tests_properties(${name} PROPERTIES LABELS ${folder} ENVIRONMENT "${ARGN}")
+  endforeach()
+endfunction()
+
+opsel_add_python_tests(structure "OPSEL_LIBRARY=$<TARGET_FILE:opsel>" "OPSEL_CMAKE=${CMAKE_COMMAND}")
 if(OPSEL_BUILD_CLI)
-  add_subdirectory(cli)
-  add_subdirectory(examples)
+  # The examples are built beside the command line, and share the harness of its tests.
+  set(harness "OPSEL_PROGRAM=$<TARGET_FILE:opsel_cli>" "OPSEL_EMULATOR=${emulator}"
+              "PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/cli")
+  opsel_add_python_tests(cli ${harness})
+  opsel_add_python_tests(examples ${harness})
+  opsel_add_python_tests(docs ${harness} "OPSEL_FLATC=$<TARGET_FILE:flatbuffers::flatc>")
 endif()
 if(TARGET opsel_cuda)
   add_subdirectory(cuda)

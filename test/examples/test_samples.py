@@ -1,6 +1,4 @@
-"""The small programs in examples/, and the manual's quotations from them."""
-
-import re
+"""The small programs in examples/."""
 
 from example_test import ExampleTest
 from harness import ROOT
@@ -35,16 +33,5 @@ class Samples(ExampleTest):
         second = self.example("own_kernel", OPSEL_CACHE="a.opsel")
         self.assertEqual(second.stdout, first.stdout.replace("measured", "cached"))
 
-    def test_the_manual_quotes_only_code_that_is_built(self) -> None:
-        def unindented(text: str) -> str:
-            return re.sub(r"(?m)^ +", "", text)
-
-        folders = [ROOT / "examples", ROOT / "test/packaging"]
-        patterns = ["*.c", "*.cpp", "CMakeLists.txt"]
-        files = [file for folder in folders for glob in patterns for file in folder.rglob(glob)]
-        built = unindented("".join(file.read_text() for file in files))
-        manual = "".join((ROOT / page).read_text() for page in ["README.md", "docs/embedding.md"])
-        samples = re.findall(r"(?s)```(?:c|cpp|cmake)\n(.*?)```", manual)
-        self.assertGreater(len(samples), 0)
-        for sample in samples:
-            self.assertTrue(unindented(sample) in built, sample)
+    def test_embedded_cache(self) -> None:
+        self.assertIn("\nhits: 1, misses: 0\n", self.example("embedded_cache").stdout)

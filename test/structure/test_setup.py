@@ -56,7 +56,3 @@ class Setup(unittest.TestCase):
         done = self.install()
         self.assertNotEqual(done.returncode, 0)
         self.assertIn("Install micromamba, mamba or conda: fetching micromamba failed", done.stderr)
-
-
-if __name__ == "__main__":
-    unittest.main()

@@ -55,7 +55,3 @@ class Structure(unittest.TestCase):
             text=True,
         )
         self.assertEqual({line.split()[0] for line in symbols.splitlines()}, declared)
-
-
-if __name__ == "__main__":
-    unittest.main()
