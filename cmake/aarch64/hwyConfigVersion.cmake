@@ -1,0 +1,2 @@
+# The headers are those that environment.txt pins.
+set(PACKAGE_VERSION_COMPATIBLE TRUE)
