@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <string>
 #include <thread>
@@ -30,11 +31,11 @@ cache::Store::RecordPtr record_of(runtime::Context& context, const dnn::Problem&
   return context.records().store().find(context.device().key(), problem.canonical().text());
 }
 
-TEST(Device, RunsEveryOperatorOfTheHostsOwnRegistry) {
-  const dnn::Registry& registry = contexts().front()->device().registry();
-  for (const dnn::Registry::Row& row : dnn::cpu::registry().rows()) {
-    EXPECT_FALSE(registry.algorithms(*row.op).empty()) << row.op->name();
-  }
+// A module that made operators of its own would find no algorithm for the host's problems.
+TEST(Device, ListsTheHostsOwnOperators) {
+  EXPECT_TRUE(std::ranges::equal(contexts().front()->device().registry().rows(),
+                                 dnn::cpu::registry().rows(), {}, &dnn::Registry::Row::op,
+                                 &dnn::Registry::Row::op));
 }
 
 TEST(Device, IsFiledUnderItsModelAndLibraries) {
