@@ -1,6 +1,7 @@
 #include "src/records.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <limits>
 #include <stdexcept>
 #include <utility>
@@ -22,15 +23,16 @@ bool Records::attempt(Action action, std::string_view consequence) {
   }
 }
 
-Records::Records(std::string path, const std::string& base_path, const Log& log)
-    : log_(log), path_(std::move(path)) {
+Records::Records(const std::string& path, const std::string& base_path, const Log& log)
+    : log_(log) {
   const auto load_own = [&] {
-    if (!store_.load(path_)) log_.write(OPSEL_LOG_INFO, "the cache ", path_, " does not exist yet");
+    path_ = std::filesystem::absolute(path);
+    if (!store_.load(path)) log_.write(OPSEL_LOG_INFO, "the cache ", path, " does not exist yet");
   };
   const auto load_base = [&] {
     if (!store_.load(base_path)) throw cache::IoError(base_path + " does not exist");
   };
-  may_write_ = !path_.empty() && attempt(load_own, "going on without it");
+  may_write_ = !path.empty() && attempt(load_own, "going on without it");
   if (!base_path.empty()) attempt(load_base, "going on without it");
 }
 

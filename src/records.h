@@ -24,7 +24,7 @@ class Records {
   };
 
   // Either path may be empty. `log` must outlive it.
-  Records(std::string path, const std::string& base_path, const Log& log);
+  Records(const std::string& path, const std::string& base_path, const Log& log);
 
   cache::Store& store() { return store_; }
   Counters& counters() { return counters_; }
@@ -40,7 +40,7 @@ class Records {
   bool attempt(Action action, std::string_view consequence);
 
   const Log& log_;
-  std::string path_;
+  std::string path_;  // Absolute, since the host may change its directory.
   bool may_write_ = false;
   cache::Store store_;
   Counters counters_;

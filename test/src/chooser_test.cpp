@@ -232,6 +232,18 @@ TEST_F(Chooser, ABadCacheIsReportedAndLeftAloneWhileTheEngineGoesOn) {
   EXPECT_EQ(contents_of(path), "my notes");
 }
 
+TEST_F(Chooser, ARelativeCacheStaysWhereItWasOpened) {
+  const ScratchFolder elsewhere;
+  EXPECT_TRUE(succeeds(start_process([&] {
+    std::filesystem::current_path(folder.path());
+    ToyRuntime engine({kFastOne}, with_cache("toy.opsel"));
+    std::filesystem::current_path(elsewhere.path());
+    engine.plan(64, kProfile);
+  })));
+  EXPECT_EQ(elsewhere.file_count(), 0);
+  EXPECT_EQ(cache::read_file(path).value().records().size(), 1);
+}
+
 TEST_F(Chooser, ABaseCacheIsReadAndNeverWritten) {
   tune({kSlowOne, kFastOne}, {64});
   const std::string shipped = contents_of(path);
