@@ -51,7 +51,7 @@ def matmul(
 
 
 def _offsets(ptr: AnyArray | Sequence[int]) -> AnyArray:
-    return numpy.array(ptr) if isinstance(ptr, (list, tuple)) else ptr
+    return numpy.array(ptr) if isinstance(ptr, (list, tuple, range)) else ptr
 
 
 def segment_matmul(

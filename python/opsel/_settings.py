@@ -34,7 +34,10 @@ _current: Any = dict.fromkeys(Settings.__annotations__)
 
 
 def _path(path: Path | None) -> str | None:
-    return None if path is None else os.fsdecode(path)
+    text = None if path is None else os.fsdecode(path)
+    if text and "\0" in text:  # The library would see another, shorter path.
+        raise ValueError(f"a path must be free of null characters, unlike {text!r}")
+    return text
 
 
 def _count(name: str, value: int, least: int, most: int) -> int:

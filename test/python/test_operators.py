@@ -160,3 +160,8 @@ def test_reductions(name, dim):
 def test_every_numpy_type(dtype):
     x = np.array([1, 0, 1], dtype)
     assert opsel.cumsum(x, 0).tolist() == [1, 1, 2]
+
+
+def test_equal_segments_may_be_a_range():
+    x, w = normal(6, 4), normal(3, 4, 5)
+    assert_close(opsel.segment_matmul(x, range(0, 7, 2), w), (x.reshape(3, 2, 4) @ w).reshape(6, 5))

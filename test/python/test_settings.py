@@ -38,6 +38,7 @@ def test_settings_accumulate_and_bad_ones_change_nothing():
     opsel.configure(threads=3)
     opsel.configure(max_isa="baseline")
     bad = [{"threads": 0}, {"strategy": "best"}, {"max_isa": "mmx"}, {"workspace_limit": -1}]
+    bad.append({"cache": "a\0b"})
     for settings in bad:
         with pytest.raises(ValueError, match="must be|mmx"):
             opsel.configure(**settings)

@@ -37,9 +37,8 @@ def _identity(weight: Tensor, transposed: bool) -> object:
 
 
 def _is_unshared(weight: Tensor) -> bool:
-    if not hasattr(
-        torch._C, "_storage_Use_Count"
-    ):  # PyTorch 2.7 cannot tell, so nothing is packed.
+    # PyTorch 2.7 cannot tell, so nothing is packed.
+    if not hasattr(torch._C, "_storage_Use_Count"):
         return False
     owners = 2  # The parameter, and the storage's Python object.
     count = torch._C._storage_Use_Count(weight.untyped_storage()._cdata)
