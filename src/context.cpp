@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "dnn/cpu/cpu_device.h"
-#include "dnn/cpu/host.h"
+#include "dnn/cpu/resources.h"
 #include "src/cuda_loader.h"
 #include "src/thread_pool.h"
 

@@ -4,7 +4,7 @@
 #include <chrono>
 #include <utility>
 
-#include "dnn/cpu/host.h"
+#include "dnn/cpu/resources.h"
 
 namespace opsel::runtime {
 

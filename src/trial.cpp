@@ -8,7 +8,7 @@
 
 #include "dnn/core/accelerator.h"
 #include "dnn/core/walk.h"
-#include "dnn/cpu/host.h"
+#include "dnn/cpu/resources.h"
 
 namespace opsel::runtime {
 namespace {

@@ -1,8 +1,7 @@
-// Facts about the machine that this process runs on.
+// Facts about the processor that this process runs on.
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <string>
 
 #include "dnn/core/device.h"
@@ -12,14 +11,5 @@ namespace opsel::dnn::cpu {
 Isa best_isa();
 const std::string& cpu_model();
 std::int64_t l2_bytes();
-// The cores that affinity and control groups leave to this process.
-int usable_cores();
-// The bytes that this process could still take, under the system's and control groups' limits.
-double available_memory();
-// A running total of the time for which this process's threads were ready but had no core.
-double seconds_waited_for_cores();
-// The tightest CPU quota, in cores, on the control groups named in `membership` and their parents.
-// Infinite without one.
-double cpu_quota(const std::filesystem::path& membership, const std::filesystem::path& mount);
 
 }  // namespace opsel::dnn::cpu

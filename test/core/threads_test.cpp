@@ -13,7 +13,8 @@
 #include <thread>
 #include <vector>
 
-#include "dnn/cpu/host.h"
+#include "dnn/core/text.h"
+#include "dnn/cpu/resources.h"
 #include "src/thread_pool.h"
 
 namespace opsel::test {
