@@ -31,9 +31,6 @@ struct Complex {
   }
   friend OPSEL_HOST_DEVICE Complex operator*(Complex a, Real b) { return {a.re * b, a.im * b}; }
   friend OPSEL_HOST_DEVICE Complex operator/(Complex a, Real b) { return {a.re / b, a.im / b}; }
-  friend OPSEL_HOST_DEVICE Complex log(Complex a) {
-    return {std::log(std::hypot(a.re, a.im)), std::atan2(a.im, a.re)};
-  }
 
   Real re;
   Real im;

@@ -1,4 +1,4 @@
-// The method, in the sense of methods-inl.h, by which a complex product takes in its elements.
+// The method of complex products.
 #if defined(OPSEL_DNN_CPU_FOLD_COMPLEX_PRODUCT_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef OPSEL_DNN_CPU_FOLD_COMPLEX_PRODUCT_INL_H_
 #undef OPSEL_DNN_CPU_FOLD_COMPLEX_PRODUCT_INL_H_
@@ -13,7 +13,8 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "dnn/cpu/fold/methods-inl.h"
+#include "dnn/cpu/fold/folding-inl.h"
+#include "dnn/cpu/fold/guarded_prod.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opsel::dnn::cpu::HWY_NAMESPACE {

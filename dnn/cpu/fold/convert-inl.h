@@ -25,6 +25,8 @@ HWY_INLINE hn::Vec<D> to_lanes(D d, hn::Vec<hn::Rebind<Stored<T>, D>> stored) {
   using Lane = hn::TFromD<D>;
   if constexpr (std::is_same_v<T, Lane>) {
     return stored;
+  } else if constexpr (std::is_integral_v<T> && sizeof(T) < 8 && std::is_same_v<Lane, double>) {
+    return hn::PromoteTo(d, to_lanes<T>(hn::Rebind<std::int32_t, D>(), stored));
   } else if constexpr (std::is_integral_v<T> && !std::is_integral_v<Lane>) {
     return hn::ConvertTo(d, to_lanes<T>(hn::RebindToSigned<D>(), stored));
   } else if constexpr (std::is_same_v<T, bool>) {

@@ -7,107 +7,166 @@ namespace opsel::dnn::cpu {
 namespace {
 
 // A power of two. The stacked rows' states must be merged in the end, which only many rows pay for.
-std::int64_t rows_to_stack(std::int64_t width, std::int64_t rows, DType type) {
-  const std::int64_t enough =
-      std::min(640 / size_of(is_half(type) ? DType::kF32 : type), PanelStates::kLines / 2);
+std::int64_t rows_to_stack(const FoldKernels& kernels, const Layout& lines, const Layout& line) {
+  const std::int64_t width = inner_size(lines);
+  const bool is_dense = inner_stride(lines) == 1 && line.strides[-1] == width;
+  const bool is_better_packed = line.elements() * width < 1024 && lines.elements() >= 8 * width;
+  if (kernels.freedom != FoldKernels::Freedom::kReorder || !is_dense || is_better_packed) return 1;
+  const std::int64_t size = size_of(is_half(kernels.type) ? DType::kF32 : kernels.type);
+  const std::int64_t enough = std::min(640 / size, PanelStates::kLines / 2);
   std::int64_t stacked = 1;
-  while (stacked * width < enough && stacked * 32 <= rows) stacked *= 2;
+  while (stacked * width < enough && stacked * 32 <= line.shape[-1]) stacked *= 2;
   return stacked;
 }
 
 }  // namespace
 
-Folder::Folder(Isa isa, const FoldKernels& kernels, Direction direction, const Layout& lines,
-               const Layout& line, Runs runs)
+Folder::Folder(Isa isa, const FoldKernels& kernels, Direction direction, Panels::Lines lines,
+               const Layout& line, Company company, Runs runs)
     : kernels_(kernels),
       direction_(direction),
-      lines_(lines),
-      line_(line),
       is_flipped_(kernels.freedom == FoldKernels::Freedom::kReorder && line.rank() == 1 &&
                   line.strides[0] < 0),
-      tiling_(direction, line.elements(), inner_size(lines), size_of(kernels.type),
-              natural_direction(lines, line.strides[-1]) != direction),
-      gather_(isa, line.dtype, kernels.type) {
-  if (is_flipped_) line_.strides[0] *= -1;
-  const bool is_along = direction == Direction::kAlong;
-  is_staged_ = line.dtype != kernels.type ||
-               (is_along ? line_.strides[-1] : inner_stride(lines)) != 1 ||
-               (runs == Runs::kGathered && line.rank() > 1);
+      line_(is_flipped_ ? Layout{line.dtype, line.shape, {-line.strides[0]}} : line),
+      is_staged_(
+          line.dtype != kernels.type || (runs == Runs::kGathered && line.rank() > 1) ||
+          (direction == Direction::kAlong ? line_.strides[-1] : inner_stride(lines[kFoldX])) != 1),
+      stacked_(direction == Direction::kAlong ? 1 : rows_to_stack(kernels, lines[kFoldX], line_)),
+      tiling_(lines, kernels, needs(lines, stacked_ > 1 ? Company::kWholeRow : company)),
+      gather_(isa, Transfer::Way::kGather, line.dtype, kernels.type) {
+  is_staged_ |= tiling_.is_packed();
   const std::int64_t run = is_staged_ ? line.elements() : line.shape[-1];
-  if (run > 0 && run <= kernels.short_length) {
-    kernels_.along = kernels.along_short;
-  }
-  if (!is_along && !is_staged_ && kernels.freedom == FoldKernels::Freedom::kReorder &&
-      line_.strides[-1] == inner_size(lines)) {
-    stacked_ = rows_to_stack(inner_size(lines), line.shape[-1], kernels.type);
-  }
+  if (run > 0 && run <= kernels.short_length) kernels_.along = kernels.along_short;
+}
+
+Tiling::Needs Folder::needs(Panels::Lines lines, Company company) const {
+  // The order of the results matters only if there are few elements for each.
+  constexpr std::int64_t kFew = 32;
+  return {.direction = direction_,
+          .company = company,
+          .length = line_.elements(),
+          .run = line_.shape[-1],
+          .operands = 1,
+          .element_bytes = size_of(kernels_.type),
+          .is_staged = is_staged_,
+          .transposes = natural_direction(lines[kFoldX], line_.strides[-1]) != direction_,
+          .other = line_.elements() < kFew ? &lines[kFoldOut] : nullptr};
 }
 
 // Calls visit(start, position, length) for the pieces that lie in the innermost dimension.
 template <class Visit>
 void Folder::for_each_run(std::byte* x, std::int64_t begin, std::int64_t end, Visit visit) const {
+  const std::int64_t size = size_of(line_.dtype);
+  if (line_.rank() == 1) return visit(x + begin * line_.strides[0] * size, begin, end - begin);
   const std::int64_t run = line_.shape[-1];
   for (std::int64_t length = 0; begin < end; begin += length) {
-    length = std::min(end - begin, run - (begin < run ? begin : begin % run));
-    visit(x + line_.offset_of(begin) * size_of(line_.dtype), begin, length);
+    length = std::min(end - begin, run - begin % run);
+    visit(x + line_.offset_of(begin) * size, begin, length);
   }
 }
 
-void Folder::fold(const void* data, std::int64_t first, std::int64_t count, std::int64_t begin,
-                  std::int64_t end, States states) const {
-  kernels_.states.reset(states, count * stacked_);
+void Folder::fold(const void* data, const Panel& panel, std::int64_t begin, std::int64_t end,
+                  States states) const {
+  kernels_.states.reset(states, panel.lines * stacked_);
   if (begin == end) return;
   // Tiles serve scans too, so their pointers are not const.
-  auto* x = static_cast<std::byte*>(const_cast<void*>(data)) +
-            lines_.offset_of(first) * size_of(line_.dtype);
+  auto* x = static_cast<std::byte*>(const_cast<void*>(data));
+  const std::int64_t size = size_of(line_.dtype);
   if (is_flipped_) {
-    x -= (end - 1) * line_.strides[0] * size_of(line_.dtype);
+    x -= (end - 1) * line_.strides[0] * size;
     end -= std::exchange(begin, 0);
   }
-  if (is_staged_) return fold_staged(x, count, begin, end, states);
-  if (stacked_ > 1) return fold_stacked(x, begin, end, states);
-  const std::int64_t pitch =
-      direction_ == Direction::kAlong ? inner_stride(lines_) : line_.strides[-1];
+  if (stacked_ > 1) {
+    return fold_stacked(x + panel.offsets[kFoldX] * size, panel.lines, begin, end, states);
+  }
+  if (is_staged_) return fold_staged(x, panel, begin, end, states);
+  const TileKernel kernel = kernels_.in(direction_);
+  Tile tile{{},
+            {direction_ == Direction::kAlong ? panel.row().strides[kFoldX] : line_.strides[-1]},
+            panel.row().size,
+            0};
   for_each_run(x, begin, end, [&](std::byte* start, std::int64_t position, std::int64_t length) {
-    kernels_.in(direction_)({{start}, {pitch}, count, length, position}, states);
+    tile.position = position;
+    tile.length = length;
+    panel.for_each_row([&](const Offsets& offsets, std::int64_t line) {
+      tile.data[kFoldX] = start + offsets[kFoldX] * size;
+      kernel(tile, states.from(line));
+    });
   });
 }
 
-void Folder::fold_stacked(std::byte* x, std::int64_t begin, std::int64_t end, States states) const {
-  const std::int64_t width = inner_size(lines_);
+// Adds the largest box of a line's elements that starts at `begin`, and returns their number.
+std::int64_t Folder::add_elements(Box& box, std::int64_t begin, std::int64_t end,
+                                  std::int64_t buffer_stride) const {
+  int dim = line_.rank() - 1;
+  std::int64_t inside = 1;
+  for (; dim > 0; inside *= line_.shape[dim--]) {
+    const std::int64_t whole = inside * line_.shape[dim];
+    if (begin % whole != 0 || end - begin < whole) break;
+  }
+  std::int64_t size = (end - begin) / inside;
+  if (dim > 0) size = std::min(size, line_.shape[dim] - begin / inside % line_.shape[dim]);
+  const std::int64_t elements = size * inside;
+  box.add({size, line_.strides[dim], inside * buffer_stride});
+  while (++dim < line_.rank()) {
+    inside /= line_.shape[dim];
+    box.add({line_.shape[dim], line_.strides[dim], inside * buffer_stride});
+  }
+  return elements;
+}
+
+void Folder::fold_staged(std::byte* x, const Panel& panel, std::int64_t begin, std::int64_t end,
+                         States states) const {
+  StagingBuffer buffer;
+  const bool is_along = direction_ == Direction::kAlong;
+  tiling_.for_each(
+      panel, begin, end, [&](const Panel& part, std::int64_t position, std::int64_t length) {
+        const std::int64_t step = is_along ? 1 : part.lines;
+        for (std::int64_t done = 0, elements = 0; done < length; done += elements) {
+          Box box;
+          if (is_along) add_lines(box, part, kFoldX, length);
+          elements = add_elements(box, position + done, position + length, step);
+          if (!is_along) add_lines(box, part, kFoldX, 1);
+          gather_(
+              x + (part.offsets[kFoldX] + line_.offset_of(position + done)) * size_of(line_.dtype),
+              box, &buffer.bytes[done * step * size_of(kernels_.type)]);
+        }
+        kernels_.in(direction_)({{buffer.bytes.data()},
+                                 {is_along ? length : part.lines},
+                                 part.lines,
+                                 length,
+                                 position},
+                                states.from(part.first - panel.first));
+      });
+}
+
+void Folder::fold_stacked(std::byte* x, std::int64_t width, std::int64_t begin, std::int64_t end,
+                          States states) const {
   const std::int64_t pitch = width * stacked_;
   for_each_run(x, begin, end, [&](std::byte* start, std::int64_t /*position*/, std::int64_t rows) {
-    kernels_.across({{start}, {pitch}, pitch, rows / stacked_}, states);
+    fold_dense(start, pitch, rows / stacked_, states);
+    // The rows that are left over continue the first of the stack.
+    start += rows / stacked_ * pitch * size_of(line_.dtype);
+    if (rows % stacked_ != 0) fold_dense(start, rows % stacked_ * width, 1, states);
   });
   for (std::int64_t half = pitch / 2; half >= width; half /= 2) {
     kernels_.states.merge(states, states.from(half), half);
   }
-  for_each_run(x, begin, end, [&](std::byte* start, std::int64_t /*position*/, std::int64_t rows) {
-    start += rows / stacked_ * pitch * size_of(line_.dtype);
-    kernels_.across({{start}, {width}, width, rows % stacked_}, states);
-  });
 }
 
-void Folder::fold_staged(std::byte* x, std::int64_t count, std::int64_t begin, std::int64_t end,
-                         States states) const {
+// Across rows that follow each other in memory.
+void Folder::fold_dense(std::byte* x, std::int64_t width, std::int64_t rows, States states) const {
+  if (!is_staged_) return kernels_.across({{x}, {width}, width, rows}, states);
   StagingBuffer buffer;
-  std::byte* staged = buffer.bytes.data();
-  const std::int64_t stride = inner_stride(lines_);
-  const std::int64_t step = line_.strides[-1];
-  const std::int64_t size = size_of(kernels_.type);
-  const bool is_along = direction_ == Direction::kAlong;
-  tiling_.for_each(
-      count, begin, end,
-      [&](std::int64_t line, std::int64_t lines, std::int64_t position, std::int64_t length) {
-        const std::int64_t pitch = is_along ? length : lines;
-        for_each_run(x + line * stride * size_of(line_.dtype), position, position + length,
-                     [&](std::byte* start, std::int64_t from, std::int64_t run) {
-                       std::byte* to = staged + (from - position) * size * (is_along ? 1 : pitch);
-                       if (is_along) return gather_({start, stride, step}, {to, pitch}, lines, run);
-                       gather_({start, step, stride}, {to, pitch}, run, lines);
-                     });
-        kernels_.in(direction_)({{staged}, {pitch}, lines, length, position}, states.from(line));
-      });
+  const std::int64_t most =
+      round_up(StagingBuffer::kBytes / 4 / size_of(kernels_.type) / width, kFoldStrip);
+  for (std::int64_t row = 0; row < rows; row += most) {
+    const std::int64_t length = std::min(most, rows - row);
+    Box box;
+    box.add({length * width, 1, 1});
+    gather_(x + row * width * size_of(line_.dtype), box, buffer.bytes.data());
+    kernels_.across({{buffer.bytes.data()}, {width}, width, length}, states);
+  }
 }
 
 }  // namespace opsel::dnn::cpu

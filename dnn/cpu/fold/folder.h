@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "dnn/cpu/fold/kernels.h"
-#include "dnn/cpu/fold/panels.h"
+#include "dnn/cpu/fold/tiling.h"
 #include "dnn/cpu/fold/transfer.h"
 
 namespace opsel::dnn::cpu {
@@ -19,35 +19,37 @@ class Folder {
     kGathered,  // As if it were contiguous, so that its strides cannot change the bits.
   };
 
-  // `lines` says where the lines start, and `line` where the elements of each lie from there.
-  Folder(Isa isa, const FoldKernels& kernels, Direction direction, const Layout& lines,
-         const Layout& line, Runs runs = Runs::kInPlace);
+  // `lines` says where the lines start in x and out, and `line` where the elements of each lie.
+  Folder(Isa isa, const FoldKernels& kernels, Direction direction, Panels::Lines lines,
+         const Layout& line, Company company, Runs runs = Runs::kInPlace);
 
   const FoldKernels& kernels() const { return kernels_; }
-  // Whether panels must hold all their neighbours, or else the bits would change.
-  bool needs_whole_rows() const { return stacked_ > 1; }
+  const Panels& panels() const { return tiling_.panels(); }
 
-  // Sets the states of lines `first` to `first + count` to those of their elements `begin` to
-  // `end`.
-  void fold(const void* x, std::int64_t first, std::int64_t count, std::int64_t begin,
-            std::int64_t end, States states) const;
+  // Sets the states of the panel's lines to those of their elements `begin` to `end`.
+  void fold(const void* x, const Panel& panel, std::int64_t begin, std::int64_t end,
+            States states) const;
 
  private:
+  Tiling::Needs needs(Panels::Lines lines, Company company) const;
   template <class Visit>
   void for_each_run(std::byte* x, std::int64_t begin, std::int64_t end, Visit visit) const;
-  void fold_stacked(std::byte* x, std::int64_t begin, std::int64_t end, States states) const;
-  void fold_staged(std::byte* x, std::int64_t count, std::int64_t begin, std::int64_t end,
+  std::int64_t add_elements(Box& box, std::int64_t begin, std::int64_t end,
+                            std::int64_t buffer_stride) const;
+  void fold_staged(std::byte* x, const Panel& panel, std::int64_t begin, std::int64_t end,
                    States states) const;
+  void fold_stacked(std::byte* x, std::int64_t width, std::int64_t begin, std::int64_t end,
+                    States states) const;
+  void fold_dense(std::byte* x, std::int64_t width, std::int64_t rows, States states) const;
 
   FoldKernels kernels_;
   Direction direction_;
-  Layout lines_;
-  Layout line_;
   // A line that runs down through memory is read from its other end.
   bool is_flipped_;
+  Layout line_;
   bool is_staged_;
   // How many short rows of neighbours are taken as one long row, to fill the vectors.
-  std::int64_t stacked_ = 1;
+  std::int64_t stacked_;
   Tiling tiling_;
   Transfer gather_;
 };

@@ -22,6 +22,9 @@ constexpr std::int64_t longest_block(std::int64_t element_bytes) {
   return std::max(kFoldBlock, 2048 / element_bytes);
 }
 
+// Kernels across lines take so many rows at a time: as many streams as hardware prefetches well.
+inline constexpr std::int64_t kFoldStrip = 16;
+
 // The same stretch of several lines. Arrays are indexed by FoldRole.
 struct Tile {
   std::array<void*, 3> data;
@@ -53,7 +56,7 @@ struct States {
 };
 
 // A panel is the lines that are worked on together. Kernels across lines may touch the states of a
-// whole vector past the last line.
+// whole vector past the last line: those of a scan spoil them, and others leave them as good.
 class PanelStates {
  public:
   static constexpr std::int64_t kLines = 1024;
@@ -69,8 +72,8 @@ struct StateFunctions {
   void (*reset)(States, std::int64_t lines);
   void (*copy)(States to, States from, std::int64_t lines);
   void (*merge)(States earlier, States later, std::int64_t lines);
-  // Leaves the results in the first plane.
-  void (*finish)(States, std::int64_t lines);
+  // Leaves the results in the first plane. That of a sum is divided by `divisor`.
+  void (*finish)(States, std::int64_t lines, double divisor);
   // The first line from `line` on whose state may be an artefact of regrouping, or else `lines`.
   std::int64_t (*next_doubt)(States, std::int64_t line, std::int64_t lines);
 };
@@ -91,6 +94,8 @@ struct FoldKernels {
   Freedom freedom;
   // Of arithmetic for each element, roughly.
   double nanoseconds;
+  // How many lines a vector of `across` holds.
+  std::int64_t lanes = 1;
   // May replace `along` for tiles up to this long. It groups in another way, so a plan keeps to
   // one.
   TileKernel along_short = nullptr;

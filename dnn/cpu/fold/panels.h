@@ -1,13 +1,12 @@
-// How lines are shared among threads, and cut into tiles that kernels can take.
+// How lines are grouped into panels, which threads share.
 #pragma once
 
 #include <algorithm>
 #include <array>
-#include <cstddef>
 #include <cstdint>
-#include <vector>
+#include <span>
 
-#include "dnn/core/algorithm.h"
+#include "dnn/core/layout.h"
 #include "dnn/cpu/fold/kernels.h"
 
 namespace opsel::dnn::cpu {
@@ -23,73 +22,89 @@ inline std::int64_t inner_stride(const Layout& lines) {
 // The direction in which vectors suit lines that take this step.
 Direction natural_direction(const Layout& lines, std::int64_t step);
 
-// The thread counts worth trying for work that takes one thread about this long, the likeliest
-// first.
-std::vector<Config> thread_configs(const Machine& machine, double nanoseconds);
-double estimated_nanoseconds(const Problem& problem, const FoldKernels& kernels);
+// In elements, indexed by FoldRole.
+using Offsets = std::array<std::int64_t, 3>;
 
-// Calls visit(first, count) for panels of neighbours that cover lines `begin` to `end`.
-template <class Visit>
-void for_each_panel(std::int64_t inner, std::int64_t begin, std::int64_t end, Visit visit) {
-  for (std::int64_t row_end = begin == 0 ? inner : round_up(begin + 1, inner); begin < end;
-       row_end += inner) {
-    for (const std::int64_t stop = std::min(row_end, end); begin < stop;) {
-      const std::int64_t count = std::min(stop - begin, PanelStates::kLines);
-      visit(begin, count);
-      begin += count;
+// A box of lines that are worked on together. Their states lie in its row-major order.
+struct Panel {
+  struct Side {
+    std::int64_t size;
+    Offsets strides;
+  };
+
+  const Side& row() const { return sides[rank - 1]; }
+  // `count` lines from `line` on, which lie in one row.
+  Panel part(std::int64_t line, std::int64_t count) const;
+
+  // Calls visit(offsets, line) with the first line of each row.
+  template <class Visit>
+  void for_each_row(Visit visit) const {
+    const Side& outer = sides[std::max(rank - 2, 0)];
+    for (std::int64_t line = 0; line < lines;) {
+      Offsets at = line == 0 ? offsets : offsets_of(line);
+      for (std::int64_t i = 0; i < outer.size && line < lines; ++i, line += row().size) {
+        visit(at, line);
+        for (int role = 0; role < 3; ++role) at[role] += outer.strides[role];
+      }
     }
   }
-}
+  Offsets offsets_of(std::int64_t line) const;
 
-// Shares `count` lines evenly, as far as neighbours may be parted only at multiples of `granule`.
-template <class Visit>
-void parallel_panels(Executor& executor, int threads, std::int64_t count, std::int64_t inner,
-                     std::int64_t granule, Visit visit) {
-  if (threads == 1) return for_each_panel(inner, 0, count, visit);
-  const auto snapped = [&](std::int64_t line) {
-    const std::int64_t within = line % inner;
-    return line - within + std::min(inner, (within + granule / 2) / granule * granule);
-  };
-  parallel_ranges(executor, threads, count,
-                  [&](std::int64_t begin, std::int64_t end, int /*lane*/) {
-                    for_each_panel(inner, snapped(begin), snapped(end), visit);
-                  });
-}
-
-// Holds a tile of an operand whose type or strides the kernels do not take.
-struct alignas(64) StagingBuffer {
-  static constexpr std::int64_t kBytes = 32 << 10;
-  std::array<std::byte, kBytes> bytes;
+  // How many lines the earlier panels hold.
+  std::int64_t first;
+  std::int64_t lines;
+  Offsets offsets;
+  int rank;
+  std::array<Side, kMaxRank> sides;
 };
 
-// The tiles that go through a StagingBuffer. Their length is a multiple of what kernels group.
-class Tiling {
+// A grid over the dimensions in which lines start. Threads share its cells, so nothing in it may
+// follow their number.
+class Panels {
  public:
-  // `element_bytes` are needed for each element. Tiles that are transposed must be larger.
-  // Kernels that are exact group nothing, so their tiles can be shorter and hold more lines.
-  Tiling(Direction direction, std::int64_t length, std::int64_t inner, std::int64_t element_bytes,
-         bool transposes, bool is_exact = false);
+  // A layout for each role, all of one shape.
+  using Lines = std::span<const Layout>;
 
-  std::int64_t elements() const { return lines_ * length_; }
+  // Each panel is a stretch of one row of neighbours, which is parted at multiples of `granule`.
+  static Panels of_neighbours(Lines lines, std::int64_t granule);
+  // Each panel is a box of up to `most` lines, which is not thin in the memory of `other` either,
+  // if that is given. Its rows run along its longest side unless neighbours are `enough` for a row.
+  static Panels of_boxes(Lines lines, const Layout* other, std::int64_t most, std::int64_t enough);
 
-  // Calls visit(line, lines, position, length), in the order that follows contiguous memory.
+  std::int64_t cells() const { return cells_; }
+  std::int64_t most_lines() const;
+
+  // Calls visit(panel) for panels that cover cells `begin` to `end`.
   template <class Visit>
-  void for_each(std::int64_t lines, std::int64_t begin, std::int64_t end, Visit visit) const {
-    const std::int64_t down = ceil_div(lines, lines_);
-    const std::int64_t along = ceil_div(end - begin, length_);
-    for (std::int64_t i = 0; i < (lines_first_ ? along : down); ++i) {
-      for (std::int64_t j = 0; j < (lines_first_ ? down : along); ++j) {
-        const std::int64_t line = (lines_first_ ? j : i) * lines_;
-        const std::int64_t position = begin + (lines_first_ ? i : j) * length_;
-        visit(line, std::min(lines_, lines - line), position, std::min(length_, end - position));
-      }
+  void for_each(std::int64_t begin, std::int64_t end, Visit visit) const {
+    Panel panel;
+    while (begin < end) {
+      begin += make(begin, end - begin, panel);
+      visit(panel);
     }
   }
 
  private:
-  std::int64_t lines_;
-  std::int64_t length_;
-  bool lines_first_;
+  struct Dimension {
+    Panel::Side whole;
+    std::int64_t extent = 1;
+    std::int64_t cells = 1;
+    // Its place among a panel's sides, if it is one.
+    int side = -1;
+  };
+
+  explicit Panels(Lines lines);
+  void grow(const Dims& order, std::int64_t most);
+  void settle(int row);
+  // Returns how many of the `available` cells from `cell` on the panel has taken.
+  std::int64_t make(std::int64_t cell, std::int64_t available, Panel& panel) const;
+
+  std::array<Dimension, kMaxRank> dimensions_{};
+  int rank_;
+  int sides_ = 0;
+  std::int64_t cells_ = 1;
+  // The most cells of a row that one panel takes.
+  std::int64_t joined_ = 1;
 };
 
 }  // namespace opsel::dnn::cpu

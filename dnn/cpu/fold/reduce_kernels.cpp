@@ -13,7 +13,10 @@
 
 #include "dnn/cpu/dispatch.h"
 #include "dnn/cpu/fold/complex_product-inl.h"
-#include "dnn/cpu/fold/methods-inl.h"
+#include "dnn/cpu/fold/log_sum-inl.h"
+#include "dnn/cpu/fold/plain-inl.h"
+#include "dnn/cpu/fold/product-inl.h"
+#include "dnn/cpu/fold/states-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opsel::dnn::cpu::HWY_NAMESPACE {
@@ -83,23 +86,13 @@ void along_short(const Tile& given, States states) {
   }
 }
 
-// A logarithm for each line would take longer than a short line does.
-void finish_logarithms(States states, std::int64_t lines) {
-  using Op = Vector<LogSumExp<double>>;
-  for (std::int64_t line = 0; line < lines; line += kLanes<Op::D>) {
-    hn::StoreU(Op::result(Op::load(states, line)), Op::D(), states.plane<double>() + line);
-  }
-}
-
 template <class Method, class T>
 void across(const Tile& given, States states) {
-  // As many streams as the hardware prefetches well.
-  constexpr std::int64_t kStrip = 16;
   const Tile tile = given;
   const std::int64_t pitch = tile.pitch[kFoldX];
-  for (std::int64_t i = 0; i < tile.length; i += kStrip) {
+  for (std::int64_t i = 0; i < tile.length; i += kFoldStrip) {
     const T* x = static_cast<const T*>(tile.data[kFoldX]) + i * pitch;
-    const std::int64_t length = std::min(kStrip, tile.length - i);
+    const std::int64_t length = std::min(kFoldStrip, tile.length - i);
     for_each_group<typename Method::D, Method::kGroup>(
         tile.lines, [&](std::int64_t line, auto group, auto count) OPSEL_INLINE_LAMBDA {
           Method::take_strip(states.from(line), Strip<T, decltype(group)::value, decltype(count)>{
@@ -120,14 +113,13 @@ FoldKernels kernels(DType type, DType result, Freedom freedom = Freedom::kReorde
                     double nanoseconds = 0.01) {
   FoldKernels made{type,
                    result,
-                   StatesOf<typename Method::Combiner>::kFunctions,
+                   VectorStates<typename Method::Combiner>::functions(),
                    along<Method, T>,
                    across<Method, T>,
                    freedom,
-                   nanoseconds};
-  if constexpr (std::is_same_v<typename Method::Combiner, LogSumExp<double>>) {
-    made.states.finish = finish_logarithms;
-  } else {
+                   nanoseconds,
+                   kLanes<typename Method::D>};
+  if constexpr (requires { typename Method::Short; }) {
     made.along_short = along_short<Method, T>;
     made.short_length = std::min(kFoldBlock, 32 * kLanes<typename Method::Short::D>);
   }
@@ -141,51 +133,68 @@ FoldKernels complex_kernels(Fold fold, DType type) {
   }
   return {type,
           DType::kC128,
-          StatesOf<Sum<std::complex<double>>>::kFunctions,
+          VectorStates<Sum<std::complex<double>>>::functions(),
           along<ComplexSum<L>, std::complex<L>>,
           complex_across<L>,
           Freedom::kReorder,
-          0.02};
+          0.02,
+          kLanes<hn::ScalableTag<L>> / 2};
 }
 
 template <class T, bool kIsMax>
 FoldKernels extremum_kernels(DType type) {
   if constexpr (hwy::IsSpecialFloat<T>()) {
     using Keys = HalfKeys<T, kIsMax>;
-    return kernels<Plain<Keys, Extremum<std::int16_t, kIsMax>, Keys>, std::int16_t>(type, type);
+    using C = Extremum<std::int16_t, kIsMax>;
+    FoldKernels made = kernels<Plain<C, C, Keys>, std::int16_t>(type, type);
+    made.states.finish = Keys::finish;
+    return made;
   } else {
     return kernels<Plain<Extremum<T, kIsMax>>, T>(type, type);
   }
 }
 
 template <class T>
-FoldKernels kernels_for(Fold fold, DType type) {
-  using Lane = LaneOf<T>;
-  if (fold == Fold::kMax) return extremum_kernels<T, true>(type);
-  if (fold == Fold::kMin) return extremum_kernels<T, false>(type);
-  if constexpr (std::is_same_v<T, std::int64_t>) {
-    if (fold == Fold::kSum) return kernels<Plain<Sum<T>>, T>(type, type);
-    return kernels<Plain<Prod<T>>, T>(type, type);
-  } else if constexpr (!std::is_integral_v<T>) {
-    if (fold == Fold::kSum) return kernels<Plain<Sum<double>, Sum<Lane>>, T>(type, DType::kF64);
-    if (fold == Fold::kProduct) {
-      return kernels<GuardedProduct<T>, T>(type, DType::kF64, Freedom::kCut, 0.03);
+FoldKernels integer_kernels(Fold fold, DType type, DType result) {
+  if constexpr (sizeof(T) >= 4) {
+    if (result == type) {
+      return fold == Fold::kSum ? kernels<Plain<Sum<T>>, T>(type, type)
+                                : kernels<Plain<Prod<T>>, T>(type, type, Freedom::kReorder, 0.04);
     }
-    // Halves are widened on their way in, which costs little beside the exponentials.
-    return kernels<ShiftedSum<Lane>, Lane>(is_half(type) ? DType::kF32 : type, DType::kF64,
-                                           Freedom::kReorder, 0.12);
   }
-  fail(OPSEL_INTERNAL_ERROR, "no kernel for ", type);
+  using Lane = std::conditional_t<sizeof(T) < 4, std::int32_t, std::int64_t>;
+  FoldKernels made = kernels<Plain<Sum<std::int64_t>, Sum<Lane>>, T>(type, result);
+  if (result == DType::kF64) made.states.finish = VectorStates<Sum<std::int64_t>>::divide_as_reals;
+  return made;
+}
+
+template <class T>
+FoldKernels real_kernels(Fold fold, DType type) {
+  using Lane = LaneOf<T>;
+  using Adding =
+      std::conditional_t<std::is_same_v<T, BF16>, PairedSum, Plain<Sum<double>, Sum<Lane>>>;
+  if (fold == Fold::kSum) return kernels<Adding, T>(type, DType::kF64);
+  if (fold == Fold::kProduct) {
+    return kernels<GuardedProduct<T>, T>(type, DType::kF64, Freedom::kCut, 0.04);
+  }
+  // Halves are widened on their way in, which costs little beside the exponentials.
+  return kernels<ShiftedSum<Lane>, Lane>(is_half(type) ? DType::kF32 : type, DType::kF64,
+                                         Freedom::kReorder, sizeof(T) == 8 ? 0.6 : 0.15);
 }
 
 }  // namespace
 
-FoldKernels select_reduce_kernels(Fold fold, DType type) {
+FoldKernels select_reduce_kernels(Fold fold, DType type, DType result) {
   return visit_dtype(type, [&]<class T> {
     if constexpr (kIsComplex<T>) {
       return complex_kernels<typename T::value_type>(fold, type);
+    } else if (is_extremum(fold)) {
+      return fold == Fold::kMax ? extremum_kernels<Stored<T>, true>(type)
+                                : extremum_kernels<Stored<T>, false>(type);
+    } else if constexpr (std::is_integral_v<T>) {
+      return integer_kernels<T>(fold, type, result);
     } else {
-      return kernels_for<Stored<T>>(fold, type);
+      return real_kernels<T>(fold, type);
     }
   });
 }
@@ -199,10 +208,13 @@ namespace opsel::dnn::cpu {
 std::optional<FoldKernels> vector_reduce_kernels(Isa isa, Fold fold, DType x, DType out) {
   if (is_complex(out) && fold == Fold::kLogSumExp) return std::nullopt;
   // Kernels for f32 and narrower round as f32 does, so they serve no wider output.
-  const bool is_single =
-      (is_f32_or_half(x) && is_f32_or_half(out)) || (x == DType::kC64 && out == DType::kC64);
+  const bool is_single = (is_f32_or_half(x) && is_f32_or_half(out)) ||
+                         (x == out && (x == DType::kC64 || x == DType::kI32));
+  // Narrow integers have an exact sum in i64, which serves a real output too.
+  const bool is_counted = fold == Fold::kSum && is_integer(x) && size_of(x) < 8 && !is_complex(out);
   FoldKernels kernels = OPSEL_FOR_ISA(isa, select_reduce_kernels)(
-      fold, is_single || is_extremum(fold) ? x : exact_type(out));
+      fold, is_single || is_counted || is_extremum(fold) ? x : exact_type(out),
+      is_single ? x : exact_type(out));
   // The largest or smallest byte of a bool may be any that is not zero.
   if (kernels.result_type == DType::kBool) kernels.result_type = DType::kU8;
   return kernels;

@@ -5,72 +5,148 @@
 #include <utility>
 
 namespace opsel::dnn::cpu {
-namespace {
 
-// A matrix whose strides count bytes.
-struct Bytes {
-  Bytes(StridedMatrix matrix, std::int64_t size)
-      : data(static_cast<std::byte*>(matrix.data)),
-        element_size(size),
-        row_stride(matrix.row_stride * size),
-        column_stride(matrix.column_stride * size) {}
-
-  Bytes at(std::int64_t row, std::int64_t column) const {
-    Bytes moved = *this;
-    moved.data += row * row_stride + column * column_stride;
-    return moved;
-  }
-
-  std::byte* data;
-  std::int64_t element_size;
-  std::int64_t row_stride;
-  std::int64_t column_stride;
-};
-
-void run(CopyKernel kernel, Bytes from, Bytes to, std::int64_t rows, std::int64_t columns) {
-  // The kernel transposes in registers only on the way to contiguous rows.
-  if (rows > 1 && to.row_stride == to.element_size && to.column_stride != to.element_size) {
-    std::swap(rows, columns);
-    for (Bytes* matrix : {&from, &to}) std::swap(matrix->row_stride, matrix->column_stride);
-  }
-  if (from.row_stride == columns * from.column_stride &&
-      to.row_stride == columns * to.column_stride) {
-    columns *= std::exchange(rows, 1);
-  }
-  kernel({from.data, from.row_stride, from.column_stride, to.data, to.row_stride, to.column_stride,
-          rows, columns});
-}
-
-}  // namespace
-
-Transfer::Transfer(Isa isa, DType from, DType to)
-    : from_size_(size_of(from)),
-      to_size_(size_of(to)),
-      copy_from_(copy_kernel(isa, from, from)),
-      copy_to_(copy_kernel(isa, to, to)),
-      convert_(from == to ? nullptr : convert_kernel(isa, from, to)) {}
-
-void Transfer::operator()(StridedMatrix from, StridedMatrix to, std::int64_t rows,
-                          std::int64_t columns) const {
-  const Bytes source(from, from_size_);
-  const Bytes target(to, to_size_);
-  if (convert_ == nullptr) return run(copy_from_, source, target, rows, columns);
-  const bool gathers = from.column_stride != 1;
-  if (!gathers && to.column_stride == 1) return run(convert_, source, target, rows, columns);
-
-  constexpr std::int64_t kElements = 512;
-  alignas(64) std::array<std::byte, kElements * size_of(DType::kC128)> scratch;
-  const std::int64_t height = std::min<std::int64_t>(rows, 16);
-  const std::int64_t width = kElements / height;
-  for (std::int64_t row = 0; row < rows; row += height) {
-    for (std::int64_t column = 0; column < columns; column += width) {
-      const std::int64_t down = std::min(height, rows - row);
-      const std::int64_t along = std::min(width, columns - column);
-      const Bytes between({scratch.data(), along}, gathers ? from_size_ : to_size_);
-      run(gathers ? copy_from_ : convert_, source.at(row, column), between, down, along);
-      run(gathers ? convert_ : copy_to_, between, target.at(row, column), down, along);
+void Box::add(Side inner) {
+  if (rank > 0 && sides[rank - 1].size == 1) --rank;
+  if (rank > 0 && sides[rank - 1].buffer_stride == inner.size * inner.buffer_stride) {
+    Side& outer = sides[rank - 1];
+    if (inner.size == 1) return;
+    if (outer.operand_stride == inner.size * inner.operand_stride) {
+      inner.size *= outer.size;
+      --rank;
     }
   }
+  if (inner.size == 1) inner.operand_stride = 1;
+  sides[rank++] = inner;
+}
+
+// A box on its way, as matrices that a CopyKernel takes. Strides count bytes.
+struct Transfer::Move {
+  struct Side {
+    std::int64_t size;
+    std::int64_t from;
+    std::int64_t to;
+  };
+  static constexpr Side kNone{1, 0, 0};
+
+  template <class Matches>
+  int find(Matches matches) const {
+    return static_cast<int>(std::find_if(sides.begin(), sides.begin() + rank, matches) -
+                            sides.begin());
+  }
+  Side take(int index) {
+    if (index == rank) return kNone;
+    std::rotate(&sides[index], &sides[index + 1], sides.data() + rank);
+    return sides[--rank];
+  }
+  Side take_longest() {
+    const auto* longest =
+        std::ranges::max_element(sides.data(), sides.data() + rank, {}, &Side::size);
+    return take(static_cast<int>(longest - sides.data()));
+  }
+
+  // Runs the kernel for each position in the sides that are left.
+  template <class Kernel>
+  void run(Kernel kernel, Side rows, Side columns) const {
+    MatrixCopy copy{from,    rows.from,  columns.from, to,
+                    rows.to, columns.to, rows.size,    columns.size};
+    std::array<std::int64_t, kMaxRank + 1> position{};
+    for (int side = 0; side >= 0;) {
+      kernel(copy);
+      for (side = rank - 1; side >= 0; --side) {
+        const bool wraps = ++position[side] == sides[side].size;
+        const std::int64_t steps = wraps ? 1 - sides[side].size : 1;
+        copy.from += steps * sides[side].from;
+        copy.to += steps * sides[side].to;
+        if (!wraps) break;
+        position[side] = 0;
+      }
+    }
+  }
+  // The last side is contiguous at both ends.
+  void run_by_rows(CopyKernel kernel) {
+    const Side columns = take(rank - 1);
+    const Side rows = take_longest();
+    run(kernel, rows, columns);
+  }
+
+  const std::byte* from;
+  std::byte* to;
+  int rank;
+  std::array<Side, kMaxRank + 1> sides;
+};
+
+Transfer::Transfer(Isa isa, Way way, DType operand, DType buffer)
+    : way_(way),
+      operand_size_(size_of(operand)),
+      buffer_size_(size_of(buffer)),
+      copy_(copy_kernel(isa, operand, operand)),
+      weave_(weave_kernel(isa, operand_size_)),
+      convert_(operand == buffer     ? nullptr
+               : way == Way::kGather ? convert_kernel(isa, operand, buffer)
+                                     : convert_kernel(isa, buffer, operand)) {}
+
+Transfer::Move Transfer::between(std::byte* operand, const Box& box, std::byte* buffer,
+                                 std::int64_t buffer_size) const {
+  const bool gathers = way_ == Way::kGather;
+  Move move;
+  move.from = gathers ? operand : buffer;
+  move.to = gathers ? buffer : operand;
+  move.rank = box.rank;
+  for (int i = 0; i < box.rank; ++i) {
+    const std::int64_t outside = box.sides[i].operand_stride * operand_size_;
+    const std::int64_t inside = box.sides[i].buffer_stride * buffer_size;
+    move.sides[i] = {box.sides[i].size, gathers ? outside : inside, gathers ? inside : outside};
+  }
+  return move;
+}
+
+void Transfer::copy(Move move) const {
+  const int read = move.find([&](Move::Side side) { return side.from == operand_size_; });
+  const int written = move.find([&](Move::Side side) { return side.to == operand_size_; });
+  if (written < move.rank && read == written) {
+    const Move::Side columns = move.take(written);
+    const Move::Side rows = move.take_longest();
+    return move.run(copy_, rows, columns);
+  }
+  if (read == move.rank || written == move.rank || weave_ == nullptr) {
+    const Move::Side columns = move.take_longest();
+    const Move::Side rows = move.take_longest();
+    return move.run(copy_, rows, columns);
+  }
+  Move::Side columns = move.take(written);
+  Move::Side rows = move.take(read > written ? read - 1 : read);
+  // A transposition in registers costs as much for a few columns as for a whole square.
+  if (columns.size <= 4 && rows.size > columns.size) std::swap(rows, columns);
+  move.run(
+      [&](MatrixCopy rest) {
+        const std::int64_t done = weave_(rest);
+        rest.from += done * rest.from_column_stride;
+        rest.to += done * rest.to_column_stride;
+        rest.columns -= done;
+        if (rest.columns > 0) copy_(rest);
+      },
+      rows, columns);
+}
+
+void Transfer::operator()(std::byte* operand, const Box& box, std::byte* buffer) const {
+  if (convert_ == nullptr) return copy(between(operand, box, buffer, buffer_size_));
+  if (box.sides[box.rank - 1].operand_stride == 1) {
+    return between(operand, box, buffer, buffer_size_).run_by_rows(convert_);
+  }
+  // The elements stop over in a dense box of the operand's type.
+  StagingBuffer dense;
+  Box copied = box;
+  for (std::int64_t i = box.rank - 1, stride = 1; i >= 0; stride *= box.sides[i--].size) {
+    copied.sides[i].buffer_stride = stride;
+  }
+  Box converted;
+  for (int i = 0; i < box.rank; ++i) {
+    converted.add({box.sides[i].size, copied.sides[i].buffer_stride, box.sides[i].buffer_stride});
+  }
+  if (way_ == Way::kGather) copy(between(operand, copied, dense.bytes.data(), operand_size_));
+  between(dense.bytes.data(), converted, buffer, buffer_size_).run_by_rows(convert_);
+  if (way_ == Way::kScatter) copy(between(operand, copied, dense.bytes.data(), operand_size_));
 }
 
 }  // namespace opsel::dnn::cpu

@@ -1,40 +1,71 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
+#include "dnn/core/layout.h"
 #include "dnn/cpu/copy_kernel.h"
 
 namespace opsel::dnn::cpu {
 
-// Strides count elements.
-struct StridedMatrix {
-  void* data;
-  std::int64_t row_stride;
-  std::int64_t column_stride = 1;
+// Holds a tile of an operand whose type or strides the kernels do not take.
+struct alignas(64) StagingBuffer {
+  static constexpr std::int64_t kBytes = 32 << 10;
+  static constexpr std::int64_t kSlack = 512;
+  std::array<std::byte, kBytes + kSlack> bytes;
 };
 
-// Moves matrices between an operand and the type and layout that a kernel takes. Either the types
-// are equal, or one is f32 and the other a half, or one is the exact type for the other.
+// Elements of an operand, and their places in a buffer. Strides count elements.
+struct Box {
+  struct Side {
+    std::int64_t size;
+    std::int64_t operand_stride;
+    std::int64_t buffer_stride;
+  };
+  using Sides = std::array<Side, kMaxRank + 1>;
+
+  // In the buffer's order, ending with a side that is contiguous there. Merges what it can.
+  void add(Side inner);
+
+  Sides sides;
+  int rank = 0;
+};
+
+// Copies between two to four contiguous rows and one run in which they take turns, either way.
+// Returns how many columns it has done: none, for other strides.
+using WeaveKernel = std::int64_t (*)(const MatrixCopy&);
+
+// Moves boxes between an operand and a buffer. Either their types are equal, or one is f32 and the
+// other a half, or the buffer's is the exact type for the operand's.
 class Transfer {
  public:
-  Transfer(Isa isa, DType from, DType to);
+  enum class Way : std::uint8_t { kGather, kScatter };
 
-  // One of the two has contiguous rows.
-  void operator()(StridedMatrix from, StridedMatrix to, std::int64_t rows,
-                  std::int64_t columns) const;
+  Transfer(Isa isa, Way way, DType operand, DType buffer);
+
+  // The box fits a StagingBuffer.
+  void operator()(std::byte* operand, const Box& box, std::byte* buffer) const;
 
  private:
-  std::int64_t from_size_;
-  std::int64_t to_size_;
-  // These two keep the type, and take any strides.
-  CopyKernel copy_from_;
-  CopyKernel copy_to_;
-  // For contiguous rows. Null when the types are equal.
+  struct Move;
+  Move between(std::byte* operand, const Box& box, std::byte* buffer,
+               std::int64_t buffer_size) const;
+  void copy(Move move) const;
+
+  Way way_;
+  std::int64_t operand_size_;
+  std::int64_t buffer_size_;
+  // These two keep the operand's type.
+  CopyKernel copy_;
+  WeaveKernel weave_;
+  // Null when the types are equal.
   CopyKernel convert_;
 };
 
 // For contiguous rows of different types.
 CopyKernel convert_kernel(Isa isa, DType from, DType to);
+// Null for c128.
+WeaveKernel weave_kernel(Isa isa, std::int64_t element_bytes);
 
 }  // namespace opsel::dnn::cpu

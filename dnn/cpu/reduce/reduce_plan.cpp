@@ -5,7 +5,7 @@
 #include <bit>
 #include <memory>
 
-#include "dnn/cpu/fold/states.h"
+#include "dnn/cpu/fold/threads.h"
 
 namespace opsel::dnn::cpu {
 namespace {
@@ -13,49 +13,50 @@ namespace {
 class ReducePlan final : public Plan {
  public:
   ReducePlan(const Reduction& reduction, const ReduceMethod& method, int threads, Builder& builder)
-      : folder_(builder.machine().isa, method.kernels, method.direction, reduction.lines,
-                line_as_read(reduction, method.kernels), method.runs),
+      : ReducePlan(reduction, std::array{reduction.lines, reduction.out}, method, threads,
+                   builder) {}
+
+  void exec(const Call& call) const override {
+    const Panels& panels = folder_.panels();
+    const std::int64_t cells = panels.cells();
+    parallel_ranges(call.executor, threads_, parts_ * cells,
+                    [&](std::int64_t begin, std::int64_t end, int /*lane*/) {
+                      for (std::int64_t part = begin / cells; part * cells < end; ++part) {
+                        fold(call, part, std::max<std::int64_t>(begin - part * cells, 0),
+                             std::min(end - part * cells, cells));
+                      }
+                    });
+    if (parts_ == 1) return;
+    const StateFunctions& functions = folder_.kernels().states;
+    PanelStates states;
+    panels.for_each(0, cells, [&](const Panel& panel) {
+      functions.copy(states.get(), partial(call, 0).from(panel.first), panel.lines);
+      for (std::int64_t part = 1; part < parts_; ++part) {
+        functions.merge(states.get(), partial(call, part).from(panel.first), panel.lines);
+      }
+      write(call, panel, states.get());
+    });
+  }
+
+ private:
+  ReducePlan(const Reduction& reduction, Panels::Lines lines, const ReduceMethod& method,
+             int threads, Builder& builder)
+      : folder_(builder.machine().isa, method.kernels, method.direction, lines,
+                line_as_read(reduction, method.kernels), Company::kAny, method.runs),
         careful_(builder.machine().isa, loop_reduce_kernels(reduction.fold, reduction.out.dtype),
-                 Direction::kAlong, reduction.lines, reduction.line),
-        scatter_(builder.machine().isa, method.kernels.result_type, reduction.out.dtype),
-        out_(reduction.out),
+                 Direction::kAlong, lines, reduction.line, Company::kNeighbours),
+        scatter_(builder.machine().isa, Transfer::Way::kScatter, reduction.out.dtype,
+                 method.kernels.result_type),
+        out_type_(reduction.out.dtype),
         count_(reduction.count()),
         length_(reduction.length()),
         parts_(method.parts),
-        granule_(method.direction == Direction::kAlong ? 1
-                 : folder_.needs_whole_rows()          ? inner_size(out_)
-                                                       : 32),
         threads_(threads),
         is_mean_(reduction.is_mean) {
     if (parts_ > 1)
       partials_ = builder.reserve(count_ * States::kLargest, static_cast<int>(parts_));
   }
 
-  void exec(const Call& call) const override {
-    const std::int64_t inner = inner_size(out_);
-    const StateFunctions& functions = folder_.kernels().states;
-    parallel_panels(call.executor, threads_, parts_ * count_, inner, granule_,
-                    [&](std::int64_t item, std::int64_t count) {
-                      const std::int64_t part = item < count_ ? 0 : item / count_;
-                      const std::int64_t first = item - part * count_;
-                      PanelStates panel;
-                      folder_.fold(call.operand(kFoldX), first, count, cut(part), cut(part + 1),
-                                   panel.get());
-                      if (parts_ == 1) return write(call, first, count, panel.get());
-                      functions.copy(partial(call, part).from(first), panel.get(), count);
-                    });
-    if (parts_ == 1) return;
-    for_each_panel(inner, 0, count_, [&](std::int64_t first, std::int64_t count) {
-      PanelStates panel;
-      functions.copy(panel.get(), partial(call, 0).from(first), count);
-      for (std::int64_t part = 1; part < parts_; ++part) {
-        functions.merge(panel.get(), partial(call, part).from(first), count);
-      }
-      write(call, first, count, panel.get());
-    });
-  }
-
- private:
   // Where a part starts. Vectors stay as aligned as the line is.
   std::int64_t cut(std::int64_t part) const {
     if (part == 0 || part == parts_) return part == 0 ? 0 : length_;
@@ -65,33 +66,39 @@ class ReducePlan final : public Plan {
     return {call.at(partials_, static_cast<int>(part)), count_};
   }
 
-  void write(const Call& call, std::int64_t first, std::int64_t count, States states) const {
+  // One part of the lines in cells `begin` to `end`.
+  void fold(const Call& call, std::int64_t part, std::int64_t begin, std::int64_t end) const {
+    PanelStates states;
+    folder_.panels().for_each(begin, end, [&](const Panel& panel) {
+      folder_.fold(call.operand(kFoldX), panel, cut(part), cut(part + 1), states.get());
+      if (parts_ == 1) return write(call, panel, states.get());
+      folder_.kernels().states.copy(partial(call, part).from(panel.first), states.get(),
+                                    panel.lines);
+    });
+  }
+
+  void write(const Call& call, const Panel& panel, States states) const {
     const FoldKernels& kernels = folder_.kernels();
-    if (kernels.freedom != FoldKernels::Freedom::kNone) {
-      // The loop's states lie where those of the kernels that can be in doubt keep their values.
-      for (std::int64_t line = 0; (line = kernels.states.next_doubt(states, line, count)) < count;
-           ++line) {
-        careful_.fold(call.operand(kFoldX), first + line, 1, 0, length_, states.from(line));
-      }
+    const std::int64_t count = panel.lines;
+    // The loop's states lie where those of the kernels that can be in doubt keep their values.
+    for (std::int64_t line = 0; (line = kernels.states.next_doubt(states, line, count)) < count;
+         ++line) {
+      careful_.fold(call.operand(kFoldX), panel.part(line, 1), 0, length_, states.from(line));
     }
-    kernels.states.finish(states, count);
-    if (is_mean_) {
-      const std::int64_t values = is_complex(out_.dtype) ? 2 * count : count;
-      for_each_line(values, [sums = states.plane<double>(), length = static_cast<double>(length_)](
-                                std::int64_t i) { sums[i] /= length; });
-    }
-    std::byte* out = call.operand(kFoldOut) + out_.offset_of(first) * size_of(out_.dtype);
-    scatter_({states.data, 0}, {out, 0, inner_stride(out_)}, 1, count);
+    kernels.states.finish(states, count, is_mean_ ? static_cast<double>(length_) : 1);
+    Box box;
+    add_lines(box, panel, kFoldOut, 1);
+    scatter_(call.operand(kFoldOut) + panel.offsets[kFoldOut] * size_of(out_type_), box,
+             states.data);
   }
 
   Folder folder_;
   Folder careful_;
   Transfer scatter_;
-  Layout out_;
+  DType out_type_;
   std::int64_t count_;
   std::int64_t length_;
   std::int64_t parts_;
-  std::int64_t granule_;
   int threads_;
   bool is_mean_;
   Slot partials_;
@@ -101,7 +108,7 @@ class ReducePlan final : public Plan {
 
 std::vector<Config> ReduceAlgorithm::configs(const Problem& problem, const Machine& machine) const {
   const FoldKernels kernels = method(Reduction(problem), machine.isa).kernels;
-  return thread_configs(machine, estimated_nanoseconds(problem, kernels));
+  return thread_configs(problem, kernels, machine);
 }
 
 PlanPtr ReduceAlgorithm::build(const Problem& problem, const Config& config,

@@ -19,7 +19,7 @@ class RowReduce final : public ReduceAlgorithm {
     const Layout line = line_as_read(reduction, *vector_kernels(reduction, machine.isa));
     // Lines of a few elements leave vectors nearly empty, and are better transposed.
     const std::int64_t few = reduction.fold == Fold::kLogSumExp ? 64 : 4;
-    if (reduction.length() <= few && inner_size(reduction.lines) >= 16) return false;
+    if (reduction.length() <= few && reduction.count() >= 16) return false;
     return natural_direction(reduction.lines, line.strides[-1]) == Direction::kAlong &&
            (line.rank() == 1 || line.shape[-1] < kShortRun || line.strides[-1] != 1);
   }

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "dnn/cpu/fold/folder.h"
+#include "dnn/cpu/fold/threads.h"
 #include "dnn/cpu/scan/line_scan.h"
 #include "dnn/cpu/scan/seams.h"
 
@@ -13,9 +14,10 @@ namespace {
 class BlockedPlan final : public Plan {
  public:
   BlockedPlan(const Scan& scan, const ScanKernels& kernels, const Config& config, Builder& builder)
-      : scanner_(builder.machine().isa, scan, kernels.scan, natural_direction(scan)),
-        folder_(builder.machine().isa, kernels.totals, scanner_.direction(), scan.lines[kFoldX],
-                {scan.dtype(kFoldX), {scan.length}, {scanner_.step(kFoldX)}}),
+      : scanner_(builder.machine().isa, scan, kernels.scan, natural_direction(scan),
+                 Company::kNeighbours),
+        folder_(builder.machine().isa, kernels.totals, scanner_.direction(), scan.lines,
+                {scan.dtype(kFoldX), {scan.length}, {scanner_.step(kFoldX)}}, Company::kNeighbours),
         states_(kernels.totals.states),
         threads_(static_cast<int>(config["threads"])),
         first_percent_(config["first_percent"]),
@@ -51,29 +53,24 @@ class BlockedPlan final : public Plan {
 
   template <class Work>
   void work_on_part(const Call& call, int part, Work work) const {
-    for_each_panel(inner_size(scanner_.scan().lines[kFoldOut]), 0, count_,
-                   [&](std::int64_t first, std::int64_t count) {
-                     PanelStates panel;
-                     work(first, count, panel.get());
-                     states_.copy(end(call, part).from(first), panel.get(), count);
-                   });
+    PanelStates states;
+    scanner_.panels().for_each(0, scanner_.panels().cells(), [&](const Panel& panel) {
+      work(panel, states.get());
+      states_.copy(end(call, part).from(panel.first), states.get(), panel.lines);
+    });
   }
 
   void scan(const Call& call, int part, std::int64_t stop) const {
-    work_on_part(call, part, [&](std::int64_t first, std::int64_t count, States states) {
-      if (part == 0) {
-        states_.reset(states, count);
-      } else {
-        states_.copy(states, start(call, part).from(first), count);
-      }
-      scanner_.run(call.data, first, count, cut(part), stop, states);
+    work_on_part(call, part, [&](const Panel& panel, States states) {
+      if (part > 0) states_.copy(states, start(call, part).from(panel.first), panel.lines);
+      scanner_.run(call.data, panel, cut(part), stop, states);
     });
   }
 
   void total(const Call& call, int part) const {
     const std::byte* x = scanner_.address(call.data, kFoldX, 0, 0);
-    work_on_part(call, part, [&](std::int64_t first, std::int64_t count, States states) {
-      folder_.fold(x, first, count, cut(part), cut(part + 1), states);
+    work_on_part(call, part, [&](const Panel& panel, States states) {
+      folder_.fold(x, panel, cut(part), cut(part + 1), states);
     });
   }
 
@@ -94,11 +91,12 @@ class BlockedPlan final : public Plan {
     const DType dtype = scanner_.scan().dtype(kFoldOut);
     if (scanner_.scan().fold != Fold::kSum || !is_float(dtype)) return;
     for (std::int64_t line = 0; line < count_; ++line) {
+      const std::int64_t offset = scanner_.scan().lines[kFoldOut].offset_of(line);
       double previous = end(call, 1).plane<double>()[line];
       for (int part = 2; part <= threads_; ++part) {
         previous = close_seam(
             dtype, previous,
-            {scanner_.address(call.data, kFoldOut, line, cut(part)), scanner_.step(kFoldOut),
+            {scanner_.address(call.data, kFoldOut, offset, cut(part)), scanner_.step(kFoldOut),
              cut(part + 1) - cut(part), start(call, part).plane<double>()[line],
              end(call, part).plane<double>()[line]});
       }
@@ -118,7 +116,7 @@ class BlockedPlan final : public Plan {
 class BlockedScan final : public Algorithm {
  public:
   // The cuts follow the thread count, and so do the bits.
-  BlockedScan() : Algorithm({"blocked", "1"}) {}
+  BlockedScan() : Algorithm({"blocked", "2"}) {}
 
   Availability is_available(const Problem& problem, const Machine& machine) const override {
     const Scan scan(problem);

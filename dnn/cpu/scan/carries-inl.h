@@ -13,79 +13,11 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "dnn/cpu/fold/combine-inl.h"
+#include "dnn/cpu/fold/lines-inl.h"
+#include "dnn/cpu/scan/guards-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opsel::dnn::cpu::HWY_NAMESPACE {
-
-// These two give a carry its states. `read` makes lanes of f(d, plane), which is computed in the
-// states' own type, and `update` sets a plane to f(d, plane, lanes).
-
-// One line's state, in every lane.
-template <class Value>
-struct OneLine {
-  using D1 = hn::CappedTag<Value, 1>;
-
-  Value value(int plane) const { return *states.plane<Value>(plane); }
-  template <class D, class F>
-  HWY_INLINE hn::Vec<D> read(D d, int plane, F f) const {
-    const auto state = hn::LoadU(D1(), states.plane<Value>(plane));
-    return hn::Set(d, hn::GetLane(from_lanes<hn::TFromD<D>>(D1(), f(D1(), state))));
-  }
-  template <class V, class F>
-  HWY_INLINE void update(int plane, V lanes, F f) const {
-    const auto first = hn::ResizeBitCast(hn::Rebind<hn::TFromV<V>, D1>(), lanes);
-    Value* state = states.plane<Value>(plane);
-    *state = hn::GetLane(f(D1(), hn::LoadU(D1(), state), to_lanes<hn::TFromV<V>>(D1(), first)));
-  }
-
-  States states;
-};
-
-// A line in each lane.
-template <class Value>
-struct ManyLines {
-  using DS = hn::ScalableTag<Value>;
-
-  template <class D, class F>
-  HWY_INLINE hn::Vec<D> read(D d, int plane, F f) const {
-    const auto part = [&](std::int64_t line) OPSEL_INLINE_LAMBDA {
-      const auto state = hn::LoadU(DS(), states.plane<Value>(plane) + line);
-      return from_lanes<hn::TFromD<D>>(DS(), f(DS(), state));
-    };
-    if constexpr (std::is_same_v<hn::TFromD<D>, Value>) {
-      return part(0);
-    } else {
-      return hn::Combine(d, part(kLanes<DS>), part(0));
-    }
-  }
-  template <class V, class F>
-  HWY_INLINE void update(int plane, V lanes, F f) const {
-    const auto part = [&](std::int64_t line, hn::Vec<DS> wide) OPSEL_INLINE_LAMBDA {
-      Value* state = states.plane<Value>(plane) + line;
-      hn::StoreU(f(DS(), hn::LoadU(DS(), state), wide), DS(), state);
-    };
-    if constexpr (std::is_same_v<hn::TFromV<V>, Value>) {
-      part(0, lanes);
-    } else {
-      part(0, hn::PromoteLowerTo(DS(), lanes));
-      part(kLanes<DS>, hn::PromoteUpperTo(DS(), lanes));
-    }
-  }
-
-  States states;
-};
-
-struct AsItIs {
-  template <class D>
-  HWY_INLINE hn::Vec<D> operator()(D /*d*/, hn::Vec<D> state) const {
-    return state;
-  }
-  template <class D>
-  HWY_INLINE hn::Vec<D> operator()(D /*d*/, hn::Vec<D> /*state*/, hn::Vec<D> lanes) const {
-    return lanes;
-  }
-};
 
 // A carry is entered from the states of a Combiner, and left to them again after at most kBlock
 // elements. In between, the scan combines lift(x) into `running` as Op does, and writes result().
@@ -101,6 +33,7 @@ struct Carry {
   using Positions = hn::Vec<hn::RebindToSigned<D>>;
   using Fallback = void;  // The defining loop.
   static constexpr bool kMayFail = true;
+  static constexpr bool kIsSeeded = false;
   static constexpr std::int64_t kBlock = 32 * kLanes<D>;
   static constexpr std::int64_t kCarefulRun = 16;
 
@@ -126,66 +59,6 @@ struct Direct : Carry<C, C> {
   HWY_INLINE void leave(Lines lines) const {
     for (int i = 0; i < Op::kPlanes; ++i) lines.update(i, this->running[i], AsItIs());
   }
-};
-
-// A guard takes evidence from each vector of elements and running values, and merges that of
-// several vectors, so that one test serves them all.
-
-template <class L>
-struct Finite {
-  using V = hn::Vec<hn::ScalableTag<L>>;
-
-  static HWY_INLINE V evidence(V /*x*/, V running) { return running; }
-  static HWY_INLINE V merge(V first, V second) { return hn::Add(first, second); }
-  static HWY_INLINE auto is_sound(V evidence) { return hn::IsFinite(evidence); }
-};
-
-template <class L>
-struct AtMost {
-  using V = hn::Vec<hn::ScalableTag<L>>;
-  using Mask = hn::Mask<hn::ScalableTag<L>>;
-
-  HWY_INLINE Mask evidence(V x, V /*running*/) const { return hn::Le(x, limit); }
-  static HWY_INLINE Mask merge(Mask first, Mask second) { return hn::And(first, second); }
-  static HWY_INLINE Mask is_sound(Mask evidence) { return evidence; }
-
-  V limit;
-};
-
-// Keeps the sizes of running products in a range. Each subtree of a product is the ratio of two
-// running products, so a range of up to half the type's keeps subtrees from overflow and underflow.
-template <class L>
-class Window {
- public:
-  using D = hn::ScalableTag<L>;
-  using Bits = hwy::MakeUnsigned<L>;
-  using DU = hn::RebindToUnsigned<D>;
-  static constexpr Bits kSize = ~Bits{0} >> 1;
-
-  // `exponents` biased exponents from `lowest` on, a power of two of them.
-  HWY_INLINE void open(Bits lowest, Bits exponents) {
-    constexpr int kShift = hwy::MantissaBits<L>();
-    low_ = hn::Set(DU(), lowest << kShift);
-    outside_ = hn::Set(DU(), kSize & -(exponents << kShift));
-  }
-  HWY_INLINE void allow_only(L size) {
-    low_ = hn::Set(DU(), std::bit_cast<Bits>(size));
-    outside_ = hn::Set(DU(), kSize);
-  }
-
-  HWY_INLINE hn::Vec<DU> evidence(hn::Vec<D> /*x*/, hn::Vec<D> running) const {
-    return hn::Sub(hn::BitCast(DU(), running), low_);
-  }
-  static HWY_INLINE hn::Vec<DU> merge(hn::Vec<DU> first, hn::Vec<DU> second) {
-    return hn::Or(first, second);
-  }
-  HWY_INLINE hn::Mask<D> is_sound(hn::Vec<DU> evidence) const {
-    return hn::RebindMask(D(), hn::Eq(hn::And(evidence, outside_), hn::Zero(DU())));
-  }
-
- private:
-  hn::Vec<DU> low_;
-  hn::Vec<DU> outside_;
 };
 
 // These two go along a line in f64, where a subtree may leave the range though the loop does not.
@@ -258,11 +131,7 @@ struct ScaledProd : Carry<Prod<double>, Prod<float>> {
     // The scale does not fit. No half is this small, so the first step fails.
     guard.allow_only(FLT_TRUE_MIN);
   }
-  HWY_INLINE void leave(OneLine<double> line) const {
-    line.update(0, running[0], [](auto /*d*/, auto product, auto lanes) OPSEL_INLINE_LAMBDA {
-      return hn::Mul(product, lanes);
-    });
-  }
+  HWY_INLINE void leave(OneLine<double> line) const { line.update(0, running[0], Times()); }
   HWY_INLINE V result(const State& state) const { return hn::Mul(scale, state[0]); }
 
   V scale;
@@ -278,8 +147,14 @@ struct ShiftedLog : Carry<LogSumExp<double>, Sum<L>> {
   using typename Base::State;
   using typename Base::V;
   using Fallback = Careful;
+  static constexpr bool kIsSeeded = true;
   static constexpr L kMargin = std::is_same_v<L, float> ? 30 : 16;
 
+  // Before anything is summed any finite shift will do, and the first element is an exact one.
+  template <class Lines>
+  static HWY_INLINE void seed(Lines lines, V first) {
+    lines.update(0, hn::IfThenElse(hn::IsFinite(first), first, hn::Neg(hn::Inf(D()))), AsItIs());
+  }
   template <class Lines>
   HWY_INLINE void enter(Lines lines) {
     shift = lines.read(D(), 0, AsItIs());
@@ -290,9 +165,7 @@ struct ShiftedLog : Carry<LogSumExp<double>, Sum<L>> {
   }
   template <class Lines>
   HWY_INLINE void leave(Lines lines) const {
-    lines.update(1, this->running[0], [](auto /*d*/, auto before, auto lanes) OPSEL_INLINE_LAMBDA {
-      return hn::Add(before, lanes);
-    });
+    lines.update(1, this->running[0], Plus());
   }
   HWY_INLINE State lift(V x, typename Base::Positions /*positions*/) const {
     return {exp_bounded(D(), hn::Sub(x, shift))};

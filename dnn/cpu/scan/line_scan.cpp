@@ -4,24 +4,23 @@
 #include <memory>
 #include <utility>
 
+#include "dnn/cpu/fold/threads.h"
+
 namespace opsel::dnn::cpu {
 namespace {
-
-// Threads that write neighbouring lines must not share cache lines.
-constexpr std::int64_t kColumnGranule = 32;
 
 class LineScanPlan final : public Plan {
  public:
   LineScanPlan(Scanner scanner, int threads) : scanner_(std::move(scanner)), threads_(threads) {}
 
   void exec(const Call& call) const override {
-    const Scan& scan = scanner_.scan();
-    parallel_panels(call.executor, threads_, scan.count(), inner_size(scan.lines[kFoldOut]),
-                    scanner_.direction() == Direction::kAcross ? kColumnGranule : 1,
-                    [&](std::int64_t first, std::int64_t count) {
-                      PanelStates panel;
-                      scanner_.kernels().states.reset(panel.get(), count);
-                      scanner_.run(call.data, first, count, 0, scan.length, panel.get());
+    const Panels& panels = scanner_.panels();
+    parallel_ranges(call.executor, threads_, panels.cells(),
+                    [&](std::int64_t begin, std::int64_t end, int /*lane*/) {
+                      PanelStates states;
+                      panels.for_each(begin, end, [&](const Panel& panel) {
+                        scanner_.run(call.data, panel, 0, scanner_.scan().length, states.get());
+                      });
                     });
   }
 
@@ -36,26 +35,27 @@ std::vector<Config> LineScanAlgorithm::configs(const Problem& problem,
                                                const Machine& machine) const {
   const Scan scan(problem);
   if (scan.count() == 1) return {{{"threads", 1}}};
-  return thread_configs(machine, estimated_nanoseconds(problem, kernels(scan, machine.isa)));
+  return thread_configs(problem, kernels(scan, machine.isa), machine);
 }
 
 PlanPtr LineScanAlgorithm::build(const Problem& problem, const Config& config,
                                  Builder& builder) const {
   const Scan scan(problem);
   const Isa isa = builder.machine().isa;
-  return std::make_unique<LineScanPlan>(Scanner(isa, scan, kernels(scan, isa), direction(scan)),
-                                        static_cast<int>(config["threads"]));
+  return std::make_unique<LineScanPlan>(
+      Scanner(isa, scan, kernels(scan, isa), direction(scan), Company::kAny),
+      static_cast<int>(config["threads"]));
 }
 
 Availability vector_availability(const Scan& scan, Isa isa) {
-  return vector_kernels(scan, isa) ? kAvailable : "of complex results, it computes only sums";
+  return vector_kernels(scan, isa) ? kAvailable : "it computes no complex logarithms";
 }
 
 bool is_better_transposed(const Problem& problem) {
   // Transposes read memory in an order that only the caches serve well.
   constexpr double kCachedBytes = 16 << 20;
   const Scan scan(problem);
-  if (inner_size(scan.lines[kFoldOut]) < 64 || problem.bytes() > kCachedBytes) return false;
+  if (scan.count() < 64 || problem.bytes() > kCachedBytes) return false;
   if (is_extremum(scan.fold)) return scan.length < 64;
   if (size_of(scan.dtype(kFoldX)) > 4) return false;
   if (scan.fold == Fold::kLogSumExp) return scan.length < 6;

@@ -13,7 +13,7 @@ namespace opsel::dnn::cpu {
 // The base of the algorithms that give each thread whole lines: a subclass picks the kernels.
 class LineScanAlgorithm : public Algorithm {
  public:
-  LineScanAlgorithm(std::string_view name, Traits traits) : Algorithm({name, "1", traits}) {}
+  LineScanAlgorithm(std::string_view name, Traits traits) : Algorithm({name, "2", traits}) {}
 
   std::vector<Config> configs(const Problem& problem, const Machine& machine) const final;
   PlanPtr build(const Problem& problem, const Config& config, Builder& builder) const final;

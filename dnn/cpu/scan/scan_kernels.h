@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 
+#include "dnn/core/element_type.h"
 #include "dnn/cpu/fold/kernels.h"
 #include "dnn/ops/scan/scan.h"
 
@@ -13,7 +15,24 @@ struct ScanKernels {
   FoldKernels totals;
 };
 
-// Nothing, for complex results other than sums.
+// Nothing, for complex logarithms.
 std::optional<ScanKernels> vector_kernels(const Scan& scan, Isa isa);
+
+struct AcrossKernel {
+  TileKernel kernel;
+  std::int64_t lanes;
+};
+
+// For c64, c128 and the types below. Logarithms take f32 and f64, and extrema no i32.
+TileKernel along_kernel(Isa isa, Fold fold, DType type);
+AcrossKernel across_kernel(Isa isa, Fold fold, DType type);
+
+template <class Visitor>
+auto visit_real_kernel_type(DType type, Visitor visitor) {
+  if (type == DType::kI32) return visitor.template operator()<std::int32_t>();
+  if (type == DType::kI64) return visitor.template operator()<std::int64_t>();
+  if (type == DType::kF64) return visitor.template operator()<double>();
+  return visit_f32_or_half(type, visitor);
+}
 
 }  // namespace opsel::dnn::cpu

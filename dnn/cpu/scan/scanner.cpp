@@ -1,92 +1,135 @@
 #include "dnn/cpu/scan/scanner.h"
 
+#include <algorithm>
+#include <array>
+
 namespace opsel::dnn::cpu {
-namespace {
-
-bool transposes(const Scan& scan, Direction direction) {
-  return natural_direction(scan) != direction ||
-         natural_direction(scan.lines[kFoldX], scan.steps[kFoldX]) != direction;
-}
-
-}  // namespace
 
 Direction natural_direction(const Scan& scan) {
   return natural_direction(scan.lines[kFoldOut], scan.steps[kFoldOut]);
 }
 
-Scanner::Scanner(Isa isa, const Scan& scan, const FoldKernels& kernels, Direction direction)
+Scanner::Scanner(Isa isa, const Scan& scan, const FoldKernels& kernels, Direction direction,
+                 Company company)
     : scan_(scan),
       kernels_(kernels),
       direction_(direction),
       is_backward_(direction == Direction::kAlong && step(kFoldOut) < 0),
-      // Values are scanned in place in the buffer, and indices follow them.
-      tiling_(direction, scan.length, inner_size(scan.lines[kFoldOut]),
-              is_extremum(scan.fold) ? 16 : size_of(kernels.type), transposes(scan, direction),
-              is_extremum(scan.fold)) {
-  for (const FoldRole role : {kFoldX, kFoldOut, kFoldIndices}) {
-    if (role == kFoldIndices && !is_extremum(scan.fold)) break;
-    const DType given = scan.dtype(role);
-    const DType taken = role == kFoldIndices ? given : kernels.type;
-    std::int64_t row_stride = inner_stride(scan.lines[role]);
-    std::int64_t column_stride = is_backward_ ? -step(role) : step(role);
-    if (direction == Direction::kAcross) std::swap(row_stride, column_stride);
-    views_.push_back({row_stride, column_stride, given != taken || column_stride != 1,
-                      role == kFoldX ? Transfer(isa, given, taken) : Transfer(isa, taken, given)});
-    is_staged_ |= views_.back().is_staged;
-  }
+      operands_(operands(isa)),
+      is_staged_(std::ranges::any_of(operands_, &Operand::is_staged)),
+      tiling_(scan.lines, kernels, needs(company)) {
+  if (!tiling_.is_packed()) return;
+  is_staged_ = true;
+  for (Operand& operand : operands_) operand.is_staged = true;
 }
 
-std::byte* Scanner::address(Data data, FoldRole role, std::int64_t line,
+std::vector<Scanner::Operand> Scanner::operands(Isa isa) const {
+  std::vector<Operand> operands;
+  for (const FoldRole role : {kFoldX, kFoldOut, kFoldIndices}) {
+    if (role == kFoldIndices && !is_extremum(scan_.fold)) break;
+    const DType given = scan_.dtype(role);
+    const DType taken = role == kFoldIndices ? given : kernels_.type;
+    const bool is_contiguous = direction_ == Direction::kAlong
+                                   ? step(role) == (is_backward_ ? -1 : 1)
+                                   : inner_stride(scan_.lines[role]) == 1;
+    const auto way = role == kFoldX ? Transfer::Way::kGather : Transfer::Way::kScatter;
+    operands.push_back({role, given != taken || !is_contiguous, {isa, way, given, taken}});
+  }
+  return operands;
+}
+
+Tiling::Needs Scanner::needs(Company company) const {
+  const Layout& x = scan_.lines[kFoldX];
+  // Long contiguous lines are read well in any order.
+  const bool is_read_along = std::abs(scan_.steps[kFoldX]) == 1 && scan_.length >= 32;
+  return {.direction = direction_,
+          .company = company,
+          .length = scan_.length,
+          .run = scan_.length,
+          .operands = static_cast<int>(operands_.size()),
+          // Values are scanned in place in the buffer, and indices follow them.
+          .element_bytes = size_of(kernels_.type) + (is_extremum(scan_.fold) ? 8 : 0),
+          .is_staged = is_staged_,
+          .transposes = natural_direction(scan_) != direction_ ||
+                        natural_direction(x, scan_.steps[kFoldX]) != direction_,
+          .is_exact = is_extremum(scan_.fold),
+          .other = is_read_along ? nullptr : &x};
+}
+
+std::byte* Scanner::address(Data data, FoldRole role, std::int64_t offset,
                             std::int64_t position) const {
   const std::int64_t index = scan_.reverse ? scan_.length - 1 - position : position;
   return static_cast<std::byte*>(data[role]) +
-         (scan_.lines[role].offset_of(line) + index * scan_.steps[role]) *
-             size_of(scan_.dtype(role));
+         (offset + index * scan_.steps[role]) * size_of(scan_.dtype(role));
 }
 
-Tile Scanner::tile_at(Data data, std::int64_t first, std::int64_t count, std::int64_t position,
+// Of the panel's first row, in place.
+Tile Scanner::tile_at(Data data, const Panel& panel, std::int64_t position,
                       std::int64_t length) const {
-  Tile tile{{}, {}, count, length, position, scan_.exclusive, is_backward_};
-  for (std::size_t role = 0; role < views_.size(); ++role) {
-    tile.data[role] = address(data, static_cast<FoldRole>(role), first,
-                              is_backward_ ? position + length - 1 : position);
-    tile.pitch[role] = views_[role].row_stride;
+  Tile tile{{}, {}, panel.row().size, length, position, scan_.exclusive, is_backward_};
+  for (const Operand& operand : operands_) {
+    const FoldRole role = operand.role;
+    tile.data[role] =
+        address(data, role, panel.offsets[role], is_backward_ ? position + length - 1 : position);
+    tile.pitch[role] = direction_ == Direction::kAlong ? panel.row().strides[role] : step(role);
   }
   return tile;
 }
 
-void Scanner::run(Data data, std::int64_t first, std::int64_t count, std::int64_t begin,
-                  std::int64_t end, States states) const {
-  if (!is_staged_) {
-    return kernels_.in(direction_)(tile_at(data, first, count, begin, end - begin), states);
+void Scanner::run(Data data, const Panel& panel, std::int64_t begin, std::int64_t end,
+                  States states) const {
+  if (is_staged_) {
+    if (begin == 0) kernels_.states.reset(states, panel.lines);
+    return tiling_.for_each(
+        panel, begin, end, [&](const Panel& part, std::int64_t position, std::int64_t length) {
+          run_staged(data, part, position, length, states.from(part.first - panel.first));
+        });
   }
-  tiling_.for_each(
-      count, begin, end,
-      [&](std::int64_t line, std::int64_t lines, std::int64_t position, std::int64_t length) {
-        run_staged(tile_at(data, first + line, lines, position, length), states.from(line));
-      });
+  const Tile first = tile_at(data, panel, begin, end - begin);
+  const std::int64_t size = size_of(kernels_.type);
+  const Offsets sizes = {size, size, is_extremum(scan_.fold) ? 8 : 0};
+  Tile tile = first;
+  panel.for_each_row([&](const Offsets& offsets, std::int64_t /*line*/) {
+    for (int role = 0; role < 3; ++role) {
+      tile.data[role] = static_cast<std::byte*>(first.data[role]) +
+                        (offsets[role] - panel.offsets[role]) * sizes[role];
+    }
+    if (begin == 0) kernels_.states.reset(states, tile.lines);
+    kernels_.in(direction_)(tile, states);
+  });
 }
 
-void Scanner::run_staged(Tile tile, States states) const {
-  StagingBuffer buffer;
+void Scanner::run_staged(Data data, const Panel& part, std::int64_t position, std::int64_t length,
+                         States states) const {
+  const Tile given = tile_at(data, part, position, length);
   const bool is_along = direction_ == Direction::kAlong;
-  const std::int64_t rows = is_along ? tile.lines : tile.length;
-  const std::int64_t columns = is_along ? tile.length : tile.lines;
-  std::array<StridedMatrix, 3> operands{};
-  for (std::size_t role = 0; role < views_.size(); ++role) {
-    const View& view = views_[role];
-    if (!view.is_staged) continue;
-    operands[role] = {tile.data[role], view.row_stride, view.column_stride};
-    tile.data[role] = &buffer.bytes[role == kFoldIndices ? tiling_.elements() * 8 : 0];
-    tile.pitch[role] = columns;
-  }
-  if (views_[kFoldX].is_staged) {
-    views_[kFoldX].transfer(operands[kFoldX], {tile.data[kFoldX], columns}, rows, columns);
+  const std::int64_t pitch = is_along ? length : part.lines;
+  // A load would wait for a partial store just before it, so results trail short rows by a few.
+  const std::int64_t row_bytes = pitch * size_of(kernels_.type);
+  const std::int64_t lead = row_bytes > StagingBuffer::kSlack / 2 ? 0 : round_up(128, row_bytes);
+  const Offsets places = {lead, 0,
+                          StagingBuffer::kBytes + StagingBuffer::kSlack - 8 * tiling_.elements()};
+  StagingBuffer buffer;
+  const auto transfer = [&](const Operand& operand) {
+    const FoldRole role = operand.role;
+    Box box;
+    if (is_along) add_lines(box, part, role, length);
+    box.add({length, is_backward_ ? -step(role) : step(role), is_along ? 1 : pitch});
+    if (!is_along) add_lines(box, part, role, 1);
+    operand.transfer(static_cast<std::byte*>(given.data[role]), box, &buffer.bytes[places[role]]);
+  };
+
+  Tile tile = given;
+  tile.lines = part.lines;
+  for (const Operand& operand : operands_) {
+    if (!operand.is_staged) continue;
+    tile.data[operand.role] = &buffer.bytes[places[operand.role]];
+    tile.pitch[operand.role] = pitch;
+    if (operand.role == kFoldX) transfer(operand);
   }
   kernels_.in(direction_)(tile, states);
-  for (std::size_t role = kFoldOut; role < views_.size(); ++role) {
-    if (!views_[role].is_staged) continue;
-    views_[role].transfer({tile.data[role], columns}, operands[role], rows, columns);
+  for (const Operand& operand : operands_) {
+    if (operand.is_staged && operand.role != kFoldX) transfer(operand);
   }
 }
 

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
 
-#include "dnn/cpu/fold/panels.h"
+#include "dnn/cpu/fold/tiling.h"
 #include "dnn/cpu/fold/transfer.h"
 #include "dnn/ops/scan/scan.h"
 
@@ -15,40 +14,43 @@ namespace opsel::dnn::cpu {
 // Positions count in the direction of the scan.
 class Scanner {
  public:
-  Scanner(Isa isa, const Scan& scan, const FoldKernels& kernels, Direction direction);
+  Scanner(Isa isa, const Scan& scan, const FoldKernels& kernels, Direction direction,
+          Company company);
 
   const Scan& scan() const { return scan_; }
-  const FoldKernels& kernels() const { return kernels_; }
+  const Panels& panels() const { return tiling_.panels(); }
   Direction direction() const { return direction_; }
   // From one position to the next, in elements.
   std::int64_t step(FoldRole role) const {
     return scan_.reverse ? -scan_.steps[role] : scan_.steps[role];
   }
-  std::byte* address(Data data, FoldRole role, std::int64_t line, std::int64_t position) const;
+  // In the line that starts `offset` elements into the operand.
+  std::byte* address(Data data, FoldRole role, std::int64_t offset, std::int64_t position) const;
 
-  // Continues lines `first` to `first + count`, from their states, over positions `begin` to `end`.
-  void run(Data data, std::int64_t first, std::int64_t count, std::int64_t begin, std::int64_t end,
+  // Scans positions `begin` to `end` of the panel's lines, from their states unless `begin` is 0.
+  // A panel of neighbours is left with the states that they reach.
+  void run(Data data, const Panel& panel, std::int64_t begin, std::int64_t end,
            States states) const;
 
  private:
-  // An operand as rows and columns, where kernels need contiguous columns.
-  struct View {
-    std::int64_t row_stride;
-    std::int64_t column_stride;
+  struct Operand {
+    FoldRole role;
     bool is_staged;
     Transfer transfer;
   };
 
-  Tile tile_at(Data data, std::int64_t first, std::int64_t count, std::int64_t position,
-               std::int64_t length) const;
-  void run_staged(Tile tile, States states) const;
+  std::vector<Operand> operands(Isa isa) const;
+  Tiling::Needs needs(Company company) const;
+  Tile tile_at(Data data, const Panel& panel, std::int64_t position, std::int64_t length) const;
+  void run_staged(Data data, const Panel& part, std::int64_t position, std::int64_t length,
+                  States states) const;
 
   Scan scan_;
   FoldKernels kernels_;
   Direction direction_;
   bool is_backward_;
-  bool is_staged_ = false;
-  std::vector<View> views_;
+  std::vector<Operand> operands_;
+  bool is_staged_;
   Tiling tiling_;
 };
 

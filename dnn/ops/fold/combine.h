@@ -108,8 +108,14 @@ struct LogSumExp {
     return {later.shift, earlier.sum * scale + later.sum};
   }
   OPSEL_HOST_DEVICE static T result(State state) {
-    using std::log;
-    return state.shift + log(state.sum);
+    if constexpr (std::is_same_v<T, Real>) {
+      return state.shift + std::log(state.sum);
+    } else {
+      // The library's complex logarithm takes great pains near 1, which the shift would undo.
+      const T sum = state.sum;
+      return {state.shift + std::log(std::hypot(sum.real(), sum.imag())),
+              std::atan2(sum.imag(), sum.real())};
+    }
   }
 };
 

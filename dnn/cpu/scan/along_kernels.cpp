@@ -1,0 +1,247 @@
+// The scan along a line, over the carries of carries-inl.h.
+#include <algorithm>
+#include <array>
+#include <complex>
+#include <cstdint>
+#include <type_traits>
+#include <utility>
+
+#include "dnn/cpu/fold/loop.h"
+#include "dnn/cpu/scan/scan_kernels.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "dnn/cpu/scan/along_kernels.cpp"
+#include <hwy/foreach_target.h>
+
+#include "dnn/cpu/dispatch.h"
+#include "dnn/cpu/scan/carries-inl.h"
+#include "dnn/cpu/scan/cursor-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace opsel::dnn::cpu::HWY_NAMESPACE {
+namespace {
+
+template <class Carry, class T>
+class Along {
+ public:
+  static void run(const Tile& given, States states) {
+    const Tile tile = given;
+    for (std::int64_t line = 0; line < tile.lines; ++line) {
+      if constexpr (Carry::kIsSeeded) {
+        const Cursor<Carry, T> first(tile, line, tile.backward ? tile.length - 1 : 0);
+        if (tile.position == 0) Carry::seed(OneLine<double>{states.from(line)}, first.load(0, 1));
+      }
+      scan_line<4>(given, tile, states, line, 0, tile.length);
+    }
+  }
+
+  static HWY_NOINLINE void along_line(const Tile& tile, States states, std::int64_t line,
+                                      std::int64_t begin, std::int64_t end) {
+    scan_line<0>(tile, Tile(tile), states, line, begin, end);
+  }
+
+ private:
+  using C = typename Carry::Combiner;
+  using Op = typename Carry::Op;
+  using D = typename Op::D;
+  using DI = hn::RebindToSigned<D>;
+  using Index = hn::TFromD<DI>;
+  using V = typename Op::V;
+  using State = typename Op::State;
+  using Fallback = typename Carry::Fallback;
+  static constexpr std::int64_t kStep = kLanes<D>;
+
+  // Blocks and careful runs end at positions that do not depend on how the line is cut into tiles.
+  // `tile` is a copy of `given` that can live in registers.
+  template <int kGroup>
+  static HWY_INLINE void scan_line(const Tile& given, const Tile& tile, States states,
+                                   std::int64_t line, std::int64_t done, std::int64_t end) {
+    const OneLine<typename C::Value> state{states.from(line)};
+    const Cursor<Carry, T> cursor(tile, line, 0);
+    while (done < end) {
+      const std::int64_t start = done;
+      const std::int64_t stop = std::min(end, (done & -Carry::kBlock) + Carry::kBlock);
+      Carry carry;
+      carry.enter(state);
+      if constexpr (kGroup > 0) {
+        while (done + kGroup * kStep <= stop && step<kGroup>(tile, cursor, carry, done, Whole())) {
+          done += kGroup * kStep;
+        }
+        while (done + kStep <= stop && step<1>(tile, cursor, carry, done, Whole())) done += kStep;
+      }
+      for (std::int64_t count = 0; done < stop; done += count) {
+        count = std::min(kStep, stop - done);
+        if (HWY_UNLIKELY(!step<1>(tile, cursor, carry, done, count))) break;
+      }
+      if (done > start) carry.leave(state);
+      if constexpr (Carry::kMayFail) {
+        if (HWY_LIKELY(done == stop)) continue;
+        using Careful =
+            std::conditional_t<std::is_void_v<Fallback>, Loop<C, T, true>, Along<Fallback, T>>;
+        const std::int64_t until = std::min(stop, round_up(done + 1, Carry::kCarefulRun));
+        Careful::along_line(given, states, line, std::exchange(done, until), until);
+      }
+    }
+  }
+
+  static HWY_INLINE V pick(V lanes, hn::Vec<DI> indices) {
+    return hn::TableLookupLanes(lanes, hn::IndicesFromVec(D(), indices));
+  }
+
+  // Scans kGroup vectors, or else writes nothing and returns false.
+  template <int kGroup, class Count>
+  static HWY_INLINE bool step(const Tile& tile, const Cursor<Carry, T>& cursor, Carry& carry,
+                              std::int64_t done, Count count) {
+    std::int64_t used = kStep;
+    if constexpr (!std::is_same_v<Count, Whole>) used = count;
+    const auto lanes = hn::Iota(DI(), 0);
+    const auto last = hn::Set(DI(), static_cast<Index>(used - 1));
+    const auto mirror = [&](V v) OPSEL_INLINE_LAMBDA {
+      return pick(v, hn::And(hn::Sub(last, lanes), hn::Set(DI(), kStep - 1)));
+    };
+    const auto backward_offset = [&](int k) { return tile.length - done - (k + 1) * used; };
+
+    std::array<V, kGroup> x;
+    if (HWY_UNLIKELY(tile.backward)) {
+      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
+        x[k] = mirror(cursor.load(backward_offset(k), count));
+      });
+    } else {
+      unrolled<kGroup>([&](int k)
+                           OPSEL_INLINE_LAMBDA { x[k] = cursor.load(done + k * kStep, count); });
+    }
+
+    std::array<State, kGroup> shown;
+    if (changes_nothing(carry, x)) {
+      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA { shown[k] = carry.running; });
+    } else {
+      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
+        const auto position = static_cast<Index>(tile.position + done + k * kStep);
+        shown[k] = carry.lift(x[k], hn::Add(lanes, hn::Set(DI(), position)));
+      });
+      make_running<Op>(shown);
+      std::array<State, kGroup + 1> before;
+      before[0] = carry.running;
+      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
+        // The same bits as the last lane of the sum below, without waiting for it.
+        before[k + 1] = Op::combine(before[k], Op::each_plane([&](int i) OPSEL_INLINE_LAMBDA {
+                                      return pick(shown[k][i], last);
+                                    }));
+        shown[k] = Op::combine(before[k], shown[k]);
+      });
+      if (HWY_UNLIKELY(!are_sound(&carry, 0, x, shown, count))) return false;
+      carry.running = before[kGroup];
+      if (HWY_UNLIKELY(!kIsIndexed<Carry> && tile.exclusive)) {
+        unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
+          shown[k][0] =
+              hn::IfThenElse(hn::FirstN(D(), 1), before[k][0], hn::Slide1Up(D(), shown[k][0]));
+        });
+      }
+    }
+
+    unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA { x[k] = carry.result(shown[k]); });
+    if (HWY_UNLIKELY(tile.backward)) {
+      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
+        shown[k].back() = mirror(shown[k].back());
+        cursor.store(mirror(x[k]), shown[k], backward_offset(k), count);
+      });
+    } else {
+      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
+        cursor.store(x[k], shown[k], done + k * kStep, count);
+      });
+    }
+    return true;
+  }
+
+  // New extremes soon become rare.
+  template <std::size_t kGroup>
+  static HWY_INLINE bool changes_nothing(const Carry& carry, const std::array<V, kGroup>& x) {
+    if constexpr (kIsIndexed<Carry> && kGroup > 1) {
+      auto replaces = hn::MaskFalse(D());
+      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
+        replaces = hn::Or(replaces, Op::is_replaced(carry.running[0], x[k]));
+      });
+      return hn::AllFalse(D(), replaces);
+    }
+    return false;
+  }
+};
+
+// The defining loop, on both parts at once.
+template <class L>
+void complex_sum(const Tile& given, States states) {
+  const hn::Full128<double> d;
+  const Tile tile = given;
+  for (std::int64_t line = 0; line < tile.lines; ++line) {
+    const L* x = static_cast<const L*>(tile.data[kFoldX]) + 2 * line * tile.pitch[kFoldX];
+    L* out = static_cast<L*>(tile.data[kFoldOut]) + 2 * line * tile.pitch[kFoldOut];
+    double* state = states.plane<double>() + states.first + 2 * line;
+    auto sum = hn::LoadU(d, state);
+    for (std::int64_t i = 0; i < tile.length; ++i) {
+      const std::int64_t offset = 2 * (tile.backward ? tile.length - 1 - i : i);
+      const auto before = sum;
+      sum = hn::Add(sum, load_as(d, x + offset, Whole()));
+      store_as(d, tile.exclusive ? before : sum, out + offset, Whole());
+    }
+    hn::StoreU(sum, d, state);
+  }
+}
+
+// Each complex product waits long for the one before it. Two lines take turns at short stretches,
+// so that the processor overlaps them.
+template <class L>
+[[gnu::flatten]] void complex_product(const Tile& given, States states) {
+  using Kernels = Loop<Prod<std::complex<double>>, std::complex<L>, true>;
+  constexpr std::int64_t kTurn = 8;
+  const Tile tile = given;
+  std::int64_t line = 0;
+  for (; line + 2 <= tile.lines; line += 2) {
+    for (std::int64_t begin = 0; begin < tile.length; begin += kTurn) {
+      const std::int64_t end = std::min(begin + kTurn, tile.length);
+      Kernels::along_line(tile, states, line, begin, end);
+      Kernels::along_line(tile, states, line + 1, begin, end);
+    }
+  }
+  if (line < tile.lines) Kernels::along_line(tile, states, line, 0, tile.length);
+}
+
+template <class T>
+TileKernel kernel_for(Fold fold) {
+  using Wide = std::conditional_t<std::is_integral_v<T>, T, double>;
+  if constexpr (sizeof(Wide) == 8) {
+    if (fold == Fold::kMax) return Along<Direct<IndexedExtremum<Wide, true>>, T>::run;
+    if (fold == Fold::kMin) return Along<Direct<IndexedExtremum<Wide, false>>, T>::run;
+  }
+  const bool is_sum = fold == Fold::kSum;
+  if constexpr (std::is_integral_v<T>) {
+    return is_sum ? Along<Direct<Sum<T>>, T>::run : Along<Direct<Prod<T>>, T>::run;
+  } else if constexpr (hwy::IsSpecialFloat<T>()) {
+    return is_sum ? Along<SplitSum, T>::run : Along<ScaledProd, T>::run;
+  } else {
+    if (fold == Fold::kLogSumExp) return Along<ShiftedLog<T>, T>::run;
+    using SumCarry = std::conditional_t<std::is_same_v<T, float>, SplitSum, FiniteSum>;
+    return is_sum ? Along<SumCarry, T>::run : Along<WindowedProd, T>::run;
+  }
+}
+
+}  // namespace
+
+TileKernel select_along(Fold fold, DType type) {
+  const bool is_sum = fold == Fold::kSum;
+  if (type == DType::kC64) return is_sum ? complex_sum<float> : complex_product<float>;
+  if (type == DType::kC128) return is_sum ? complex_sum<double> : complex_product<double>;
+  return visit_real_kernel_type(type, [&]<class T> { return kernel_for<T>(fold); });
+}
+
+}  // namespace opsel::dnn::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace opsel::dnn::cpu {
+
+TileKernel along_kernel(Isa isa, Fold fold, DType type) {
+  return OPSEL_FOR_ISA(isa, select_along)(fold, type);
+}
+
+}  // namespace opsel::dnn::cpu
+#endif
