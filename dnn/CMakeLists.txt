@@ -20,7 +20,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_definitions(opsel_dnn PUBLIC
     "HWY_DISABLED_TARGETS=(HWY_AVX10_2|HWY_AVX3_SPR|HWY_AVX3_DL|HWY_SSE4|HWY_SSSE3|HWY_SCALAR|HWY_EMU128)")
 else()
-  target_compile_definitions(opsel_dnn PUBLIC HWY_COMPILE_ONLY_STATIC)
+  # Kernels keep vectors in arrays, which SVE forbids, and -mcpu=native may enable it.
+  target_compile_definitions(opsel_dnn PUBLIC HWY_COMPILE_ONLY_STATIC HWY_DISABLED_TARGETS=HWY_ALL_SVE)
 endif()
 
 # Tracking the scope of each inlined vector makes the kernels take many times as long to compile.
