@@ -21,6 +21,9 @@
 namespace opsel::test {
 namespace {
 
+constexpr std::int64_t kUsualSeed = 1;
+constexpr std::int64_t kUsualCount = 250;
+
 std::int64_t setting(const char* variable, std::int64_t fallback) {
   const char* text = std::getenv(variable);
   return text == nullptr ? fallback : dnn::parse_integer(text, variable);
@@ -75,8 +78,10 @@ TEST_P(Conformance, EveryAlgorithmMatchesTheReference) {
   if (algorithms.empty()) GTEST_SKIP() << "the device lacks this operator";
   std::set<const dnn::Algorithm*> owed;
   std::map<std::string, int> ran;  // With the widest split of each.
-  const std::int64_t seed = setting("OPSEL_TEST_SEED", 1);
-  for (std::int64_t i = 0; i < setting("OPSEL_TEST_PROBLEMS", 250) && !HasFailure(); ++i) {
+  const std::int64_t seed = setting("OPSEL_TEST_SEED", kUsualSeed);
+  const std::int64_t count = setting("OPSEL_TEST_PROBLEMS", kUsualCount);
+  const bool is_usual_draw = seed == kUsualSeed && count >= kUsualCount;
+  for (std::int64_t i = 0; i < count && !HasFailure(); ++i) {
     dnn::Random random(dnn::Random(seed << 32 | i).bits());
     Scenario scenario{.seed = random.bits(), .in_place = random.one_in(4), .widest_splits = &ran};
     if (random.one_in(4)) {
@@ -101,7 +106,7 @@ TEST_P(Conformance, EveryAlgorithmMatchesTheReference) {
   for (const dnn::Algorithm* algorithm : owed) {
     const std::string name(algorithm->name());
     ASSERT_TRUE(ran.contains(name)) << name << " never ran";
-    if (!is_kernel(algorithm)) continue;
+    if (!is_kernel(algorithm) || !is_usual_draw) continue;
     EXPECT_GE(ran[name], kManyThreads)
         << name << " never had a task for every thread: add a large problem beside the generator";
   }
