@@ -1,5 +1,7 @@
 """Workload files, as people write and save them."""
 
+import socket
+
 from harness import ROOT, CliTest, matmul
 
 CLEAN = f"# Größe\n{matmul(4)} count=12\n\n{matmul(5)}:t:const  # last\n"
@@ -79,6 +81,12 @@ class WorkloadTest(CliTest):
 
     def test_standard_input_is_a_workload(self) -> None:
         self.assertIn(matmul(4), self.opsel("algos", "-f", "-", input=CLEAN).stdout)
+        # As Node and systemd supply it.
+        ours, theirs = socket.socketpair()
+        with theirs:
+            with ours:
+                ours.sendall(CLEAN.encode())
+            self.assertIn(matmul(4), self.opsel("algos", "-f", "-", stdin=theirs).stdout)
 
     def test_every_shipped_problem_has_a_fast_algorithm(self) -> None:
         files = [f"--file={path}" for path in (ROOT / "examples/workloads").glob("*.txt")]

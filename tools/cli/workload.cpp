@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <filesystem>
 #include <fstream>
+#include <iostream>
 #include <optional>
 #include <string_view>
 #include <system_error>
@@ -41,7 +42,9 @@ std::string from_utf16(std::string bytes, const std::string& path) {
 }
 
 std::string read_text(const std::string& path) {
-  std::ifstream file(path == "-" ? "/dev/stdin" : path, std::ios::binary);
+  std::ifstream named;
+  if (path != "-") named.open(path, std::ios::binary);
+  std::istream& file = path == "-" ? std::cin : named;
   std::string bytes;
   std::array<char, 65536> block{};
   while (file && bytes.size() <= kMaxFileBytes) {
