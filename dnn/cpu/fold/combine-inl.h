@@ -28,6 +28,7 @@ struct VectorState {
   using V = hn::Vec<D>;
   static constexpr int kPlanes = StatesOf<C>::kIsSplit ? 2 : 1;
   using State = std::array<V, kPlanes>;
+  static constexpr bool kAddsFloats = std::is_same_v<C, Sum<float>>;
 
   template <class Make>
   static HWY_INLINE State each_plane(Make make) {
@@ -67,7 +68,7 @@ struct PlainVector : VectorState<C> {
 // Calls visit(0), visit(1) and so on, unrolled so that arrays of vectors stay in registers.
 template <int kCount, class Visit>
 HWY_INLINE void unrolled(Visit visit) {
-#pragma GCC unroll 8
+#pragma GCC unroll 16
   for (int i = 0; i < kCount; ++i) visit(i);
 }
 
@@ -101,9 +102,11 @@ HWY_INLINE void make_running(std::array<typename Op::State, kCount>& states) {
         if constexpr (kHalf == 2) return hn::Per4LaneBlockShuffle<1, 1, 1, 1>(state[i]);
         return hn::TableLookupLanes(state[i], hn::SetTableIndices(D(), kLevel.sources.data()));
       });
-      if constexpr (std::is_same_v<Op, Vector<Sum<float>>>) {
+      if constexpr (Op::kAddsFloats) {
         // It needs no blend and uses idle multipliers, but an infinity turns other lanes to NaN.
-        state[0] = hn::MulAdd(left[0], hn::LoadU(D(), kLevel.weights.data()), state[0]);
+        state = Op::each_plane([&](int i) OPSEL_INLINE_LAMBDA {
+          return hn::MulAdd(left.back(), hn::LoadU(D(), kLevel.weights.data()), state[i]);
+        });
       } else {
         const auto is_right = hn::LoadMaskBits(D(), kLevel.mask_bits.data());
         const auto joined = Op::combine(left, state);

@@ -11,7 +11,7 @@ std::int64_t rows_to_stack(const FoldKernels& kernels, const Layout& lines, cons
   const std::int64_t width = inner_size(lines);
   const bool is_dense = inner_stride(lines) == 1 && line.strides[-1] == width;
   const bool is_better_packed = line.elements() * width < 1024 && lines.elements() >= 8 * width;
-  if (kernels.freedom != FoldKernels::Freedom::kReorder || !is_dense || is_better_packed) return 1;
+  if (!kernels.may_reorder || !is_dense || is_better_packed) return 1;
   const std::int64_t size = size_of(is_half(kernels.type) ? DType::kF32 : kernels.type);
   const std::int64_t enough = std::min(640 / size, PanelStates::kLines / 2);
   std::int64_t stacked = 1;
@@ -25,8 +25,7 @@ Folder::Folder(Isa isa, const FoldKernels& kernels, Direction direction, Panels:
                const Layout& line, Company company, Runs runs)
     : kernels_(kernels),
       direction_(direction),
-      is_flipped_(kernels.freedom == FoldKernels::Freedom::kReorder && line.rank() == 1 &&
-                  line.strides[0] < 0),
+      is_flipped_(kernels.may_reorder && line.rank() == 1 && line.strides[0] < 0),
       line_(is_flipped_ ? Layout{line.dtype, line.shape, {-line.strides[0]}} : line),
       is_staged_(
           line.dtype != kernels.type || (runs == Runs::kGathered && line.rank() > 1) ||
@@ -43,6 +42,7 @@ Tiling::Needs Folder::needs(Panels::Lines lines, Company company) const {
   // The order of the results matters only if there are few elements for each.
   constexpr std::int64_t kFew = 32;
   return {.direction = direction_,
+          .block = kernels_.block,
           .company = company,
           .length = line_.elements(),
           .run = line_.shape[-1],

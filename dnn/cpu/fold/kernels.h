@@ -1,11 +1,9 @@
 // The interface between the plans of scans and reductions, which know no types, and their kernels.
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 
 #include "dnn/core/device.h"
 #include "dnn/ops/fold/fold.h"
@@ -15,12 +13,8 @@ namespace opsel::dnn::cpu {
 // Which elements a kernel takes as contiguous: those along a line, or those across the lines.
 enum class Direction : std::uint8_t { kAlong, kAcross };
 
-// Lines are cut only at multiples of this, so that a result's bits do not depend on the cuts.
+// Kernels along a line mostly take so many elements at a time.
 inline constexpr std::int64_t kFoldBlock = 512;
-// Those of narrow elements are cut still less often.
-constexpr std::int64_t longest_block(std::int64_t element_bytes) {
-  return std::max(kFoldBlock, 2048 / element_bytes);
-}
 
 // Kernels across lines take so many rows at a time: as many streams as hardware prefetches well.
 inline constexpr std::int64_t kFoldStrip = 16;
@@ -82,20 +76,20 @@ struct StateFunctions {
 using TileKernel = void (*)(const Tile&, States);
 
 struct FoldKernels {
-  // How far a line may be rearranged.
-  enum class Freedom : std::uint8_t { kNone, kCut, kReorder };
-
   // What the kernels read, and what those of a scan write.
   DType type;
   DType result_type;
   StateFunctions states;
   TileKernel along;
   TileKernel across;
-  Freedom freedom;
+  // Whether a line's elements may be taken in any order. It may always be cut into parts.
+  bool may_reorder;
   // Of arithmetic for each element, roughly.
   double nanoseconds;
   // How many lines a vector of `across` holds.
   std::int64_t lanes = 1;
+  // Tiles for `along` are cut only at multiples of this, so that the bits do not follow the cuts.
+  std::int64_t block = 64;
   // May replace `along` for tiles up to this long. It groups in another way, so a plan keeps to
   // one.
   TileKernel along_short = nullptr;
@@ -110,7 +104,7 @@ struct FoldKernels {
 FoldKernels loop_reduce_kernels(Fold fold, DType out);
 FoldKernels loop_scan_kernels(Fold fold, DType out);
 
-// Nothing, for the complex problems that have no vector kernels.
-std::optional<FoldKernels> vector_reduce_kernels(Isa isa, Fold fold, DType x, DType out);
+// The fastest ones: vectors, for all but complex logarithms.
+FoldKernels reduce_kernels(Isa isa, Fold fold, DType x, DType out);
 
 }  // namespace opsel::dnn::cpu

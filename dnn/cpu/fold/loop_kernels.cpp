@@ -14,8 +14,8 @@ FoldKernels loop_kernels(Fold fold, DType out) {
             StatesOf<C>::kFunctions,
             Kernels::along,
             Kernels::across,
-            FoldKernels::Freedom::kNone,
-            fold == Fold::kLogSumExp ? 10 : 0.7};
+            /*may_reorder=*/false,
+            fold == Fold::kLogSumExp ? 20 : 0.7};
   });
 }
 

@@ -74,7 +74,7 @@ struct PairedSum : Plain<Sum<double>, Sum<float>> {
       return hn::Add(hn::PromoteEvenTo(Folding::D(), pairs), hn::PromoteOddTo(Folding::D(), pairs));
     }
   };
-  static constexpr std::int64_t kBlock = longest_block(sizeof(BF16));
+  static constexpr std::int64_t kBlock = 2 * kFoldBlock;
 
   static HWY_INLINE double take_block(double state, const BF16* x, std::int64_t count) {
     return state + Pairs::total(fold_run(Pairs(), x, count));

@@ -106,25 +106,6 @@ struct GrowingWide {
   }
 };
 
-// A product of f32 factors in f64, and the union of their bits. That shows at almost no cost if all
-// are below 2, as in most long products, and then the growth is at most 2 for each.
-struct SmallFactors {
-  using D = hn::ScalableTag<float>;
-  using Term = GrowingWide<float>::Term;
-
-  static HWY_INLINE Term identity() { return {Vector<Prod<double>>::identity(), hn::Zero(D())}; }
-  static HWY_INLINE Term apply(Term earlier, Term later) {
-    return {hn::Mul(earlier.product, later.product), hn::Or(earlier.growth, later.growth)};
-  }
-  template <class Count>
-  HWY_INLINE Term term(const float* x, Count count) const {
-    return {GrowingWide<float>().term(x, count).product, load_as(D(), x, count)};
-  }
-  static HWY_INLINE bool are_small(hn::Vec<D> bits) {
-    return hn::AllTrue(D(), hn::Lt(hn::Abs(bits), hn::Set(D(), 2)));
-  }
-};
-
 // The defining loop of a product, which also notes whether it ever strays from 1 by 2^kReach.
 struct Watched {
   using Factors = Mapped<Prod<double>>;
@@ -159,7 +140,7 @@ struct GuardedProduct {
   static constexpr int kGroup = 4;
   using Combiner = GuardedProd;
   using State = GuardedProd::State;
-  static constexpr std::int64_t kBlock = longest_block(sizeof(T));
+  static constexpr std::int64_t kBlock = hwy::IsSpecialFloat<T>() ? 2 * kFoldBlock : 4 * kFoldBlock;
 
   template <class Strip>
   static HWY_INLINE void take_strip(States states, const Strip& strip) {
@@ -186,20 +167,18 @@ struct GuardedProduct {
       const State regrouped =
           GuardedProd::combine(state, Growing<float>::total(products, term.growth));
       if ((is_in_range || state.value == 0) && !std::isnan(regrouped.value)) return regrouped;
-    } else if constexpr (std::is_same_v<T, float>) {
-      // A glance at the first factors spares most other blocks the attempt.
-      if (SmallFactors::are_small(load_as(SmallFactors::D(), x, count))) {
-        const auto [products, bits] = fold_run(SmallFactors(), x, count);
-        const double product = Vector<Prod<double>>::total(products);
-        const State regrouped = GuardedProd::combine(
-            state, {product, static_cast<double>(count) + GuardedProd::exponent_size(product)});
-        if (SmallFactors::are_small(bits) && !std::isnan(regrouped.value)) return regrouped;
-      }
     }
     const auto [products, growth] = fold_run(GrowingWide<T>(), x, count);
     const State regrouped =
         GuardedProd::combine(state, Growing<LaneOf<T>>::total(products, growth));
     if (HWY_LIKELY(!std::isnan(regrouped.value) || std::isnan(state.value))) return regrouped;
+    if (count > kFoldBlock) {
+      // Fewer factors have less room to grow.
+      for (std::int64_t i = 0; i < count; i += kFoldBlock) {
+        state = take_again(state, x + i, std::min(kFoldBlock, count - i));
+      }
+      return state;
+    }
     for (std::int64_t i = 0; i < count; ++i) {
       state = GuardedProd::times(state, hwy::ConvertScalarTo<LaneOf<T>>(x[i]));
     }

@@ -22,8 +22,6 @@ HWY_BEFORE_NAMESPACE();
 namespace opsel::dnn::cpu::HWY_NAMESPACE {
 namespace {
 
-using Freedom = FoldKernels::Freedom;
-
 template <class Method, class T>
 void along(const Tile& given, States states) {
   using Access = StatesOf<typename Method::Combiner>;
@@ -109,16 +107,17 @@ void complex_across(const Tile& tile, States states) {
 }
 
 template <class Method, class T>
-FoldKernels kernels(DType type, DType result, Freedom freedom = Freedom::kReorder,
-                    double nanoseconds = 0.01) {
+FoldKernels kernels(DType type, DType result, double nanoseconds = 0.02) {
+  using C = typename Method::Combiner;
   FoldKernels made{type,
                    result,
-                   VectorStates<typename Method::Combiner>::functions(),
+                   VectorStates<C>::functions(),
                    along<Method, T>,
                    across<Method, T>,
-                   freedom,
+                   /*may_reorder=*/!VectorStates<C>::kIsGuarded,
                    nanoseconds,
                    kLanes<typename Method::D>};
+  if constexpr (!std::is_integral_v<T>) made.block = Method::kBlock;
   if constexpr (requires { typename Method::Short; }) {
     made.along_short = along_short<Method, T>;
     made.short_length = std::min(kFoldBlock, 32 * kLanes<typename Method::Short::D>);
@@ -129,16 +128,17 @@ FoldKernels kernels(DType type, DType result, Freedom freedom = Freedom::kReorde
 template <class L>
 FoldKernels complex_kernels(Fold fold, DType type) {
   if (fold == Fold::kProduct) {
-    return kernels<ComplexProduct<L>, std::complex<L>>(type, DType::kC128, Freedom::kCut, 0.1);
+    return kernels<ComplexProduct<L>, std::complex<L>>(type, DType::kC128, 0.1);
   }
   return {type,
           DType::kC128,
           VectorStates<Sum<std::complex<double>>>::functions(),
           along<ComplexSum<L>, std::complex<L>>,
           complex_across<L>,
-          Freedom::kReorder,
+          /*may_reorder=*/true,
           0.02,
-          kLanes<hn::ScalableTag<L>> / 2};
+          kLanes<hn::ScalableTag<L>> / 2,
+          ComplexSum<L>::kBlock};
 }
 
 template <class T, bool kIsMax>
@@ -159,7 +159,7 @@ FoldKernels integer_kernels(Fold fold, DType type, DType result) {
   if constexpr (sizeof(T) >= 4) {
     if (result == type) {
       return fold == Fold::kSum ? kernels<Plain<Sum<T>>, T>(type, type)
-                                : kernels<Plain<Prod<T>>, T>(type, type, Freedom::kReorder, 0.04);
+                                : kernels<Plain<Prod<T>>, T>(type, type, 0.04);
     }
   }
   using Lane = std::conditional_t<sizeof(T) < 4, std::int32_t, std::int64_t>;
@@ -175,11 +175,11 @@ FoldKernels real_kernels(Fold fold, DType type) {
       std::conditional_t<std::is_same_v<T, BF16>, PairedSum, Plain<Sum<double>, Sum<Lane>>>;
   if (fold == Fold::kSum) return kernels<Adding, T>(type, DType::kF64);
   if (fold == Fold::kProduct) {
-    return kernels<GuardedProduct<T>, T>(type, DType::kF64, Freedom::kCut, 0.04);
+    return kernels<GuardedProduct<T>, T>(type, DType::kF64, 0.04);
   }
   // Halves are widened on their way in, which costs little beside the exponentials.
   return kernels<ShiftedSum<Lane>, Lane>(is_half(type) ? DType::kF32 : type, DType::kF64,
-                                         Freedom::kReorder, sizeof(T) == 8 ? 0.6 : 0.15);
+                                         sizeof(T) == 8 ? 0.6 : 0.15);
 }
 
 }  // namespace
@@ -205,8 +205,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace opsel::dnn::cpu {
 
-std::optional<FoldKernels> vector_reduce_kernels(Isa isa, Fold fold, DType x, DType out) {
-  if (is_complex(out) && fold == Fold::kLogSumExp) return std::nullopt;
+FoldKernels reduce_kernels(Isa isa, Fold fold, DType x, DType out) {
+  if (is_complex(out) && fold == Fold::kLogSumExp) return loop_reduce_kernels(fold, out);
   // Kernels for f32 and narrower round as f32 does, so they serve no wider output.
   const bool is_single = (is_f32_or_half(x) && is_f32_or_half(out)) ||
                          (x == out && (x == DType::kC64 || x == DType::kI32));

@@ -20,6 +20,9 @@ namespace opsel::dnn::cpu::HWY_NAMESPACE {
 template <class C>
 class VectorStates {
  public:
+  static constexpr bool kIsGuarded =
+      std::is_same_v<C, GuardedProd> || std::is_same_v<C, GuardedComplexProd>;
+
   static StateFunctions functions() {
     StateFunctions made = StatesOf<C>::kFunctions;
     made.reset = reset;
@@ -44,8 +47,6 @@ class VectorStates {
   using Reals = hn::ScalableTag<double>;
   static constexpr int kParts = kIsComplex<Value> ? 2 : 1;
   static constexpr bool kIsRoundedSum = std::is_same_v<C, Sum<Value>> && !std::is_integral_v<Value>;
-  static constexpr bool kIsGuarded =
-      std::is_same_v<C, GuardedProd> || std::is_same_v<C, GuardedComplexProd>;
 
   static double* reals(States states) { return reinterpret_cast<double*>(states.plane<Value>()); }
 

@@ -16,8 +16,7 @@ constexpr std::int64_t kColumnGranule = 32;
 
 // Kernels group up to so many elements of a line.
 std::int64_t unit_of(const Needs& needs) {
-  if (needs.direction == Direction::kAcross) return kFoldStrip;
-  return needs.is_exact ? 64 : longest_block(needs.element_bytes);
+  return needs.direction == Direction::kAcross ? kFoldStrip : needs.block;
 }
 
 // Half the buffer leaves room in the L1 cache for the operands that stream through it, but
@@ -79,9 +78,9 @@ Panels panels_for(Panels::Lines lines, const Needs& needs, bool is_packed) {
     return Panels::of_boxes(lines, needs.other, std::min(most, PanelStates::kLines),
                             is_along ? 16 : 1);
   }
-  const std::int64_t granule =
-      needs.company == Company::kWholeRow ? inner_size(lines[0]) : kColumnGranule;
-  return Panels::of_neighbours(lines, is_along ? 1 : granule);
+  if (needs.company == Company::kWholeRow)
+    return Panels::of_neighbours(lines, inner_size(lines[0]));
+  return Panels::of_neighbours(lines, is_along && !needs.transposes ? 1 : kColumnGranule);
 }
 
 }  // namespace

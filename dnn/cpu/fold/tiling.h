@@ -22,6 +22,7 @@ class Tiling {
  public:
   struct Needs {
     Direction direction;
+    std::int64_t block;
     Company company;
     // Of a line, and of its contiguous runs.
     std::int64_t length;
@@ -32,8 +33,6 @@ class Tiling {
     // Whether kernels cannot take some operand in place, and whether it must be transposed.
     bool is_staged;
     bool transposes;
-    // Kernels that are exact group nothing, so their tiles can be shorter and hold more lines.
-    bool is_exact = false;
     // An operand whose lines lie in another order, if that matters.
     const Layout* other = nullptr;
   };

@@ -63,9 +63,9 @@ struct Transfer::Move {
       }
     }
   }
-  // The last side is contiguous at both ends.
-  void run_by_rows(CopyKernel kernel) {
-    const Side columns = take(rank - 1);
+  // This side is contiguous at both ends.
+  void run_by_rows(CopyKernel kernel, int side) {
+    const Side columns = take(side);
     const Side rows = take_longest();
     run(kernel, rows, columns);
   }
@@ -104,12 +104,17 @@ Transfer::Move Transfer::between(std::byte* operand, const Box& box, std::byte* 
 void Transfer::copy(Move move) const {
   const int read = move.find([&](Move::Side side) { return side.from == operand_size_; });
   const int written = move.find([&](Move::Side side) { return side.to == operand_size_; });
-  if (written < move.rank && read == written) {
-    const Move::Side columns = move.take(written);
-    const Move::Side rows = move.take_longest();
-    return move.run(copy_, rows, columns);
+  const bool is_dense = read < move.rank && written < move.rank;
+  // Short rows and small squares cost more than their elements would, one by one.
+  const auto has_longer = [&](std::int64_t size) {
+    return move.find([&](Move::Side side) { return side.size > size; }) < move.rank;
+  };
+  if (is_dense && read == written && (move.sides[read].size >= 6 || !has_longer(8))) {
+    return move.run_by_rows(copy_, read);
   }
-  if (read == move.rank || written == move.rank || weave_ == nullptr) {
+  const std::int64_t square = is_dense ? move.sides[read].size * move.sides[written].size : 0;
+  if (!is_dense || read == written || weave_ == nullptr ||
+      (square < 96 && has_longer(square / 2))) {
     const Move::Side columns = move.take_longest();
     const Move::Side rows = move.take_longest();
     return move.run(copy_, rows, columns);
@@ -132,7 +137,7 @@ void Transfer::copy(Move move) const {
 void Transfer::operator()(std::byte* operand, const Box& box, std::byte* buffer) const {
   if (convert_ == nullptr) return copy(between(operand, box, buffer, buffer_size_));
   if (box.sides[box.rank - 1].operand_stride == 1) {
-    return between(operand, box, buffer, buffer_size_).run_by_rows(convert_);
+    return between(operand, box, buffer, buffer_size_).run_by_rows(convert_, box.rank - 1);
   }
   // The elements stop over in a dense box of the operand's type.
   StagingBuffer dense;
@@ -145,7 +150,8 @@ void Transfer::operator()(std::byte* operand, const Box& box, std::byte* buffer)
     converted.add({box.sides[i].size, copied.sides[i].buffer_stride, box.sides[i].buffer_stride});
   }
   if (way_ == Way::kGather) copy(between(operand, copied, dense.bytes.data(), operand_size_));
-  between(dense.bytes.data(), converted, buffer, buffer_size_).run_by_rows(convert_);
+  between(dense.bytes.data(), converted, buffer, buffer_size_)
+      .run_by_rows(convert_, converted.rank - 1);
   if (way_ == Way::kScatter) copy(between(operand, copied, dense.bytes.data(), operand_size_));
 }
 

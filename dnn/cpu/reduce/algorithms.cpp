@@ -5,10 +5,9 @@ namespace opsel::dnn::cpu {
 const Algorithm& row_reduce();
 const Algorithm& run_reduce();
 const Algorithm& column_reduce();
-const Algorithm& portable_reduce();
 
 std::vector<const Algorithm*> reduce_algorithms() {
-  return {&row_reduce(), &run_reduce(), &column_reduce(), &portable_reduce()};
+  return {&row_reduce(), &run_reduce(), &column_reduce()};
 }
 
 }  // namespace opsel::dnn::cpu

@@ -24,18 +24,15 @@ class ColumnReduce final : public ReduceAlgorithm {
  public:
   ColumnReduce() : ReduceAlgorithm("columns", OPSEL_DETERMINISTIC) {}
 
-  Availability is_available(const Problem& problem, const Machine& machine) const override {
-    const Reduction reduction(problem);
-    if (reduction.count() == 1) return "there is only one result";
-    return vector_availability(reduction, machine.isa);
+  Availability is_available(const Problem& problem, const Machine& /*machine*/) const override {
+    return Reduction(problem).count() == 1 ? "there is only one result" : kAvailable;
   }
 
  private:
   ReduceMethod method(const Reduction& reduction, Isa isa) const override {
-    const FoldKernels kernels = *vector_kernels(reduction, isa);
+    const FoldKernels kernels = kernels_for(reduction, isa);
     // A part of a product that holds a zero would have to be done again.
-    const bool is_cut = kernels.freedom == FoldKernels::Freedom::kReorder;
-    return {kernels, Direction::kAcross, is_cut ? parts_across(reduction) : 1};
+    return {kernels, Direction::kAcross, kernels.may_reorder ? parts_across(reduction) : 1};
   }
 };
 

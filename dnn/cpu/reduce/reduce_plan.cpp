@@ -108,7 +108,7 @@ class ReducePlan final : public Plan {
 
 std::vector<Config> ReduceAlgorithm::configs(const Problem& problem, const Machine& machine) const {
   const FoldKernels kernels = method(Reduction(problem), machine.isa).kernels;
-  return thread_configs(problem, kernels, machine);
+  return thread_configs(problem, kernels, machine, machine.threads);
 }
 
 PlanPtr ReduceAlgorithm::build(const Problem& problem, const Config& config,
@@ -118,20 +118,34 @@ PlanPtr ReduceAlgorithm::build(const Problem& problem, const Config& config,
                                       static_cast<int>(config["threads"]), builder);
 }
 
-std::optional<FoldKernels> vector_kernels(const Reduction& reduction, Isa isa) {
-  return vector_reduce_kernels(isa, reduction.fold, reduction.line.dtype, reduction.out.dtype);
-}
-
-Availability vector_availability(const Reduction& reduction, Isa isa) {
-  return vector_kernels(reduction, isa) ? kAvailable : "it computes no complex logarithms";
+FoldKernels kernels_for(const Reduction& reduction, Isa isa) {
+  return reduce_kernels(isa, reduction.fold, reduction.line.dtype, reduction.out.dtype);
 }
 
 Layout line_as_read(const Reduction& reduction, const FoldKernels& kernels) {
   Layout line = reduction.line;
-  if (kernels.freedom == FoldKernels::Freedom::kReorder && line.rank() > 1) {
+  if (kernels.may_reorder && line.rank() > 1) {
     sort_and_merge(std::array{&line});
   }
   return line;
+}
+
+Direction best_direction(const Reduction& reduction, const FoldKernels& kernels) {
+  const Layout line = line_as_read(reduction, kernels);
+  const std::int64_t step = line.strides[-1];
+  if (natural_direction(reduction.lines, step) == Direction::kAlong) {
+    // Runs of a few elements leave vectors nearly empty.
+    std::int64_t few = size_of(kernels.type) > 4 ? 4 : 8;
+    if (reduction.fold == Fold::kLogSumExp) few = 80;
+    const bool is_short = (line.rank() == 1 ? reduction.length() <= few : line.shape[-1] <= 8);
+    return is_short && reduction.count() >= 16 ? Direction::kAcross : Direction::kAlong;
+  }
+  // So do a few long lines, unless their rows can be stacked.
+  const std::int64_t width = inner_size(reduction.lines);
+  const bool are_few = reduction.count() <= 4 || (width <= 3 && reduction.count() < 32);
+  const bool can_stack = kernels.may_reorder && step == width;
+  return are_few && !can_stack && reduction.length() >= 256 ? Direction::kAlong
+                                                            : Direction::kAcross;
 }
 
 std::int64_t parts_along(const Reduction& reduction) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -24,7 +23,7 @@ struct ReduceMethod {
 // The base of the CPU's reductions: a subclass picks the method.
 class ReduceAlgorithm : public Algorithm {
  public:
-  ReduceAlgorithm(std::string_view name, Traits traits) : Algorithm({name, "2", traits}) {}
+  ReduceAlgorithm(std::string_view name, Traits traits) : Algorithm({name, "3", traits}) {}
 
   std::vector<Config> configs(const Problem& problem, const Machine& machine) const final;
   PlanPtr build(const Problem& problem, const Config& config, Builder& builder) const final;
@@ -33,11 +32,13 @@ class ReduceAlgorithm : public Algorithm {
   virtual ReduceMethod method(const Reduction& reduction, Isa isa) const = 0;
 };
 
-std::optional<FoldKernels> vector_kernels(const Reduction& reduction, Isa isa);
-Availability vector_availability(const Reduction& reduction, Isa isa);
+FoldKernels kernels_for(const Reduction& reduction, Isa isa);
 
 // The reduced dimensions in the order in which these kernels read them.
 Layout line_as_read(const Reduction& reduction, const FoldKernels& kernels);
+
+// Where vectors are best filled, even if that takes a transposition.
+Direction best_direction(const Reduction& reduction, const FoldKernels& kernels);
 
 // Parts for lines that are read along. They follow the length alone, and so not the batch.
 std::int64_t parts_along(const Reduction& reduction);

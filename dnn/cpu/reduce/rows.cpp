@@ -9,24 +9,24 @@ class RowReduce final : public ReduceAlgorithm {
  public:
   RowReduce() : ReduceAlgorithm("rows", kReproducible) {}
 
-  Availability is_available(const Problem& problem, const Machine& machine) const override {
-    return vector_availability(Reduction(problem), machine.isa);
+  Availability is_available(const Problem& /*problem*/, const Machine& /*machine*/) const override {
+    return kAvailable;
   }
 
   bool is_preferred(const Problem& problem, const Machine& machine) const override {
-    constexpr std::int64_t kShortRun = 16;
     const Reduction reduction(problem);
-    const Layout line = line_as_read(reduction, *vector_kernels(reduction, machine.isa));
-    // Lines of a few elements leave vectors nearly empty, and are better transposed.
-    const std::int64_t few = reduction.fold == Fold::kLogSumExp ? 64 : 4;
-    if (reduction.length() <= few && reduction.count() >= 16) return false;
-    return natural_direction(reduction.lines, line.strides[-1]) == Direction::kAlong &&
-           (line.rank() == 1 || line.shape[-1] < kShortRun || line.strides[-1] != 1);
+    const FoldKernels kernels = kernels_for(reduction, machine.isa);
+    const Layout line = line_as_read(reduction, kernels);
+    // Each run costs a call, which many lines share. Staging gathers the runs anyway.
+    const std::int64_t long_run = inner_size(reduction.lines) >= 8 ? 16 : 400;
+    const bool suits_runs = line.rank() > 1 && line.shape[-1] >= long_run &&
+                            line.strides[-1] == 1 && line.dtype == kernels.type;
+    return best_direction(reduction, kernels) == Direction::kAlong && !suits_runs;
   }
 
  private:
   ReduceMethod method(const Reduction& reduction, Isa isa) const override {
-    return {*vector_kernels(reduction, isa), Direction::kAlong, parts_along(reduction),
+    return {kernels_for(reduction, isa), Direction::kAlong, parts_along(reduction),
             Folder::Runs::kGathered};
   }
 };

@@ -10,16 +10,18 @@ class RunReduce final : public ReduceAlgorithm {
 
   Availability is_available(const Problem& problem, const Machine& machine) const override {
     const Reduction reduction(problem);
-    const std::optional<FoldKernels> kernels = vector_kernels(reduction, machine.isa);
-    if (!kernels) return vector_availability(reduction, machine.isa);
-    const Layout line = line_as_read(reduction, *kernels);
+    const Layout line = line_as_read(reduction, kernels_for(reduction, machine.isa));
     if (line.rank() == 1) return "the reduced dimensions merge into one";
     return line.strides[-1] == 1 ? kAvailable : "no reduced dimension is contiguous";
+  }
+  bool is_preferred(const Problem& problem, const Machine& machine) const override {
+    const Reduction reduction(problem);
+    return best_direction(reduction, kernels_for(reduction, machine.isa)) == Direction::kAlong;
   }
 
  private:
   ReduceMethod method(const Reduction& reduction, Isa isa) const override {
-    return {*vector_kernels(reduction, isa), Direction::kAlong, parts_along(reduction)};
+    return {kernels_for(reduction, isa), Direction::kAlong, parts_along(reduction)};
   }
 };
 

@@ -50,7 +50,7 @@ class Across {
   template <int kGroup, class Count>
   static HWY_INLINE void scan_strip(const Tile& tile, States states, std::int64_t line,
                                     std::int64_t begin, std::int64_t end, Count count) {
-    if constexpr (Carry::kIsSeeded) {
+    if constexpr (Carry::kTakesLogarithms) {
       const Cursor<Carry, T> first(tile, 0, line);
       for (int k = 0; k < kGroup && tile.position + begin == 0; ++k) {
         Carry::seed(Lines{states.from(k * kStep)}, first.load(k * kStep, count));
@@ -59,6 +59,16 @@ class Across {
     std::array<Carry, kGroup> carries;
     unrolled<kGroup>([&](int k)
                          OPSEL_INLINE_LAMBDA { carries[k].enter(Lines{states.from(k * kStep)}); });
+    const bool is_exclusive = !kIsIndexed<Carry> && tile.exclusive;
+    // Logarithms get a loop of their own, or too few of the long chains would overlap.
+    constexpr bool kDefers = Carry::kTakesLogarithms;
+    std::array<std::array<typename Op::State, kGroup>, kDefers ? kFoldStrip : 1> shown;
+    const auto write = [&](std::int64_t row, const auto& running) OPSEL_INLINE_LAMBDA {
+      const Cursor<Carry, T> cursor(tile, row, line);
+      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
+        cursor.store(carries[k].result(running[k]), running[k], k * kStep, count);
+      });
+    };
     std::int64_t row = begin;
     for (; row < end; ++row) {
       const Cursor<Carry, T> cursor(tile, row, line);
@@ -71,14 +81,15 @@ class Across {
         after[k] = Op::combine(carries[k].running, carries[k].lift(x[k], position));
       });
       if (HWY_UNLIKELY(!are_sound(carries.data(), 1, x, after, count))) break;
-      const bool is_exclusive = !kIsIndexed<Carry> && tile.exclusive;
+      auto& running = shown[kDefers ? row - begin : 0];
       unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
-        auto shown = after[k];
-        if (HWY_UNLIKELY(is_exclusive)) shown = carries[k].running;
-        cursor.store(carries[k].result(shown), shown, k * kStep, count);
+        running[k] = after[k];
+        if (HWY_UNLIKELY(is_exclusive)) running[k] = carries[k].running;
         carries[k].running = after[k];
       });
+      if constexpr (!kDefers) write(row, running);
     }
+    for (std::int64_t i = begin; kDefers && i < row; ++i) write(i, shown[i - begin]);
     if (row > begin) {
       unrolled<kGroup>(
           [&](int k) OPSEL_INLINE_LAMBDA { carries[k].leave(Lines{states.from(k * kStep)}); });

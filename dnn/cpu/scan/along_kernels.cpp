@@ -1,6 +1,5 @@
 // The scan along a line, over the carries of carries-inl.h.
 #include <algorithm>
-#include <array>
 #include <complex>
 #include <cstdint>
 #include <type_traits>
@@ -14,46 +13,53 @@
 #include <hwy/foreach_target.h>
 
 #include "dnn/cpu/dispatch.h"
-#include "dnn/cpu/scan/carries-inl.h"
-#include "dnn/cpu/scan/cursor-inl.h"
+#include "dnn/cpu/scan/steps-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opsel::dnn::cpu::HWY_NAMESPACE {
 namespace {
 
-template <class Carry, class T>
+template <class Carry, class T, class Steps = SingleSteps<Carry, T>>
 class Along {
  public:
   static void run(const Tile& given, States states) {
     const Tile tile = given;
     for (std::int64_t line = 0; line < tile.lines; ++line) {
-      if constexpr (Carry::kIsSeeded) {
+      if constexpr (Carry::kTakesLogarithms) {
         const Cursor<Carry, T> first(tile, line, tile.backward ? tile.length - 1 : 0);
         if (tile.position == 0) Carry::seed(OneLine<double>{states.from(line)}, first.load(0, 1));
       }
-      scan_line<4>(given, tile, states, line, 0, tile.length);
+      // A longer group hides more latency, if the registers hold it.
+      if constexpr (HWY_REGISTERS >= 32 && !kIsIndexed<Carry>) {
+        scan_line<8, 4, 1>(given, tile, states, line, 0, tile.length);
+      } else {
+        scan_line<4, 1>(given, tile, states, line, 0, tile.length);
+      }
     }
   }
 
   static HWY_NOINLINE void along_line(const Tile& tile, States states, std::int64_t line,
                                       std::int64_t begin, std::int64_t end) {
-    scan_line<0>(tile, Tile(tile), states, line, begin, end);
+    scan_line<>(tile, Tile(tile), states, line, begin, end);
   }
 
  private:
   using C = typename Carry::Combiner;
-  using Op = typename Carry::Op;
-  using D = typename Op::D;
-  using DI = hn::RebindToSigned<D>;
-  using Index = hn::TFromD<DI>;
-  using V = typename Op::V;
-  using State = typename Op::State;
   using Fallback = typename Carry::Fallback;
-  static constexpr std::int64_t kStep = kLanes<D>;
+  static constexpr std::int64_t kStep = Steps::kStep;
+
+  template <int kGroup>
+  static HWY_INLINE void take_groups(const Tile& tile, const Cursor<Carry, T>& cursor, Carry& carry,
+                                     std::int64_t& done, std::int64_t stop) {
+    while (done + kGroup * kStep <= stop &&
+           Steps::template take<kGroup>(tile, cursor, carry, done, Whole())) {
+      done += kGroup * kStep;
+    }
+  }
 
   // Blocks and careful runs end at positions that do not depend on how the line is cut into tiles.
   // `tile` is a copy of `given` that can live in registers.
-  template <int kGroup>
+  template <int... kGroups>
   static HWY_INLINE void scan_line(const Tile& given, const Tile& tile, States states,
                                    std::int64_t line, std::int64_t done, std::int64_t end) {
     const OneLine<typename C::Value> state{states.from(line)};
@@ -63,15 +69,10 @@ class Along {
       const std::int64_t stop = std::min(end, (done & -Carry::kBlock) + Carry::kBlock);
       Carry carry;
       carry.enter(state);
-      if constexpr (kGroup > 0) {
-        while (done + kGroup * kStep <= stop && step<kGroup>(tile, cursor, carry, done, Whole())) {
-          done += kGroup * kStep;
-        }
-        while (done + kStep <= stop && step<1>(tile, cursor, carry, done, Whole())) done += kStep;
-      }
+      (take_groups<kGroups>(tile, cursor, carry, done, stop), ...);
       for (std::int64_t count = 0; done < stop; done += count) {
         count = std::min(kStep, stop - done);
-        if (HWY_UNLIKELY(!step<1>(tile, cursor, carry, done, count))) break;
+        if (HWY_UNLIKELY(!Steps::template take<1>(tile, cursor, carry, done, count))) break;
       }
       if (done > start) carry.leave(state);
       if constexpr (Carry::kMayFail) {
@@ -82,88 +83,6 @@ class Along {
         Careful::along_line(given, states, line, std::exchange(done, until), until);
       }
     }
-  }
-
-  static HWY_INLINE V pick(V lanes, hn::Vec<DI> indices) {
-    return hn::TableLookupLanes(lanes, hn::IndicesFromVec(D(), indices));
-  }
-
-  // Scans kGroup vectors, or else writes nothing and returns false.
-  template <int kGroup, class Count>
-  static HWY_INLINE bool step(const Tile& tile, const Cursor<Carry, T>& cursor, Carry& carry,
-                              std::int64_t done, Count count) {
-    std::int64_t used = kStep;
-    if constexpr (!std::is_same_v<Count, Whole>) used = count;
-    const auto lanes = hn::Iota(DI(), 0);
-    const auto last = hn::Set(DI(), static_cast<Index>(used - 1));
-    const auto mirror = [&](V v) OPSEL_INLINE_LAMBDA {
-      return pick(v, hn::And(hn::Sub(last, lanes), hn::Set(DI(), kStep - 1)));
-    };
-    const auto backward_offset = [&](int k) { return tile.length - done - (k + 1) * used; };
-
-    std::array<V, kGroup> x;
-    if (HWY_UNLIKELY(tile.backward)) {
-      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
-        x[k] = mirror(cursor.load(backward_offset(k), count));
-      });
-    } else {
-      unrolled<kGroup>([&](int k)
-                           OPSEL_INLINE_LAMBDA { x[k] = cursor.load(done + k * kStep, count); });
-    }
-
-    std::array<State, kGroup> shown;
-    if (changes_nothing(carry, x)) {
-      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA { shown[k] = carry.running; });
-    } else {
-      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
-        const auto position = static_cast<Index>(tile.position + done + k * kStep);
-        shown[k] = carry.lift(x[k], hn::Add(lanes, hn::Set(DI(), position)));
-      });
-      make_running<Op>(shown);
-      std::array<State, kGroup + 1> before;
-      before[0] = carry.running;
-      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
-        // The same bits as the last lane of the sum below, without waiting for it.
-        before[k + 1] = Op::combine(before[k], Op::each_plane([&](int i) OPSEL_INLINE_LAMBDA {
-                                      return pick(shown[k][i], last);
-                                    }));
-        shown[k] = Op::combine(before[k], shown[k]);
-      });
-      if (HWY_UNLIKELY(!are_sound(&carry, 0, x, shown, count))) return false;
-      carry.running = before[kGroup];
-      if (HWY_UNLIKELY(!kIsIndexed<Carry> && tile.exclusive)) {
-        unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
-          shown[k][0] =
-              hn::IfThenElse(hn::FirstN(D(), 1), before[k][0], hn::Slide1Up(D(), shown[k][0]));
-        });
-      }
-    }
-
-    unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA { x[k] = carry.result(shown[k]); });
-    if (HWY_UNLIKELY(tile.backward)) {
-      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
-        shown[k].back() = mirror(shown[k].back());
-        cursor.store(mirror(x[k]), shown[k], backward_offset(k), count);
-      });
-    } else {
-      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
-        cursor.store(x[k], shown[k], done + k * kStep, count);
-      });
-    }
-    return true;
-  }
-
-  // New extremes soon become rare.
-  template <std::size_t kGroup>
-  static HWY_INLINE bool changes_nothing(const Carry& carry, const std::array<V, kGroup>& x) {
-    if constexpr (kIsIndexed<Carry> && kGroup > 1) {
-      auto replaces = hn::MaskFalse(D());
-      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
-        replaces = hn::Or(replaces, Op::is_replaced(carry.running[0], x[k]));
-      });
-      return hn::AllFalse(D(), replaces);
-    }
-    return false;
   }
 };
 
@@ -215,7 +134,10 @@ TileKernel kernel_for(Fold fold) {
   const bool is_sum = fold == Fold::kSum;
   if constexpr (std::is_integral_v<T>) {
     return is_sum ? Along<Direct<Sum<T>>, T>::run : Along<Direct<Prod<T>>, T>::run;
-  } else if constexpr (hwy::IsSpecialFloat<T>()) {
+  } else if constexpr (std::is_same_v<T, BF16>) {
+    return is_sum ? Along<SplitSum, T, PairedSteps<SplitSum>>::run
+                  : Along<ScaledProd, T, PairedSteps<ScaledProd>>::run;
+  } else if constexpr (std::is_same_v<T, F16>) {
     return is_sum ? Along<SplitSum, T>::run : Along<ScaledProd, T>::run;
   } else {
     if (fold == Fold::kLogSumExp) return Along<ShiftedLog<T>, T>::run;

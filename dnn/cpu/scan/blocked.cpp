@@ -1,32 +1,47 @@
 // Several threads on each line. With T threads a line has T + 1 parts. One thread scans the first,
 // a shorter one, while the others total those between; then all scan the last T from their carries.
+// As many lines as the threads can share evenly are not cut.
 #include <algorithm>
 #include <memory>
+#include <vector>
 
 #include "dnn/cpu/fold/folder.h"
 #include "dnn/cpu/fold/threads.h"
-#include "dnn/cpu/scan/line_scan.h"
+#include "dnn/cpu/scan/heuristics.h"
+#include "dnn/cpu/scan/scan_kernels.h"
+#include "dnn/cpu/scan/scanner.h"
 #include "dnn/cpu/scan/seams.h"
 
 namespace opsel::dnn::cpu {
 namespace {
 
+// None if that is all of them: then cutting is the only thing that sets this algorithm apart.
+std::int64_t evenly_shared(const Scan& scan, int threads) {
+  const std::int64_t left_over = scan.count() % (inseparable_lines(scan) * threads);
+  return left_over == 0 ? 0 : scan.count() - left_over;
+}
+
 class BlockedPlan final : public Plan {
  public:
   BlockedPlan(const Scan& scan, const ScanKernels& kernels, const Config& config, Builder& builder)
-      : scanner_(builder.machine().isa, scan, kernels.scan, natural_direction(scan),
+      : scanner_(builder.machine().isa, scan, kernels.scan, best_direction(scan),
                  Company::kNeighbours),
-        folder_(builder.machine().isa, kernels.totals, scanner_.direction(), scan.lines,
+        folder_(builder.machine().isa, kernels.totals,
+                natural_direction(scan.lines[kFoldX], scan.steps[kFoldX]), scan.lines,
                 {scan.dtype(kFoldX), {scan.length}, {scanner_.step(kFoldX)}}, Company::kNeighbours),
         states_(kernels.totals.states),
         threads_(static_cast<int>(config["threads"])),
         first_percent_(config["first_percent"]),
-        count_(scan.count()),
+        shared_(evenly_shared(scan, threads_)),
+        shared_cells_(shared_ * scanner_.panels().cells() / scan.count()),
+        count_(scan.count() - shared_),
         starts_(builder.reserve(count_ * States::kLargest, threads_ + 1)),
         ends_(builder.reserve(count_ * States::kLargest, threads_ + 1)) {}
 
   void exec(const Call& call) const override {
     call.executor.run(threads_, [&](int part) {
+      const std::int64_t share = shared_cells_ / threads_;
+      scanner_.run_whole(call.data, part * share, (part + 1) * share);
       if (part == 0) return scan(call, 0, cut(1));
       total(call, part);
     });
@@ -54,15 +69,16 @@ class BlockedPlan final : public Plan {
   template <class Work>
   void work_on_part(const Call& call, int part, Work work) const {
     PanelStates states;
-    scanner_.panels().for_each(0, scanner_.panels().cells(), [&](const Panel& panel) {
+    scanner_.panels().for_each(shared_cells_, scanner_.panels().cells(), [&](const Panel& panel) {
       work(panel, states.get());
-      states_.copy(end(call, part).from(panel.first), states.get(), panel.lines);
+      states_.copy(end(call, part).from(panel.first - shared_), states.get(), panel.lines);
     });
   }
 
   void scan(const Call& call, int part, std::int64_t stop) const {
     work_on_part(call, part, [&](const Panel& panel, States states) {
-      if (part > 0) states_.copy(states, start(call, part).from(panel.first), panel.lines);
+      if (part > 0)
+        states_.copy(states, start(call, part).from(panel.first - shared_), panel.lines);
       scanner_.run(call.data, panel, cut(part), stop, states);
     });
   }
@@ -91,7 +107,7 @@ class BlockedPlan final : public Plan {
     const DType dtype = scanner_.scan().dtype(kFoldOut);
     if (scanner_.scan().fold != Fold::kSum || !is_float(dtype)) return;
     for (std::int64_t line = 0; line < count_; ++line) {
-      const std::int64_t offset = scanner_.scan().lines[kFoldOut].offset_of(line);
+      const std::int64_t offset = scanner_.scan().lines[kFoldOut].offset_of(shared_ + line);
       double previous = end(call, 1).plane<double>()[line];
       for (int part = 2; part <= threads_; ++part) {
         previous = close_seam(
@@ -108,6 +124,9 @@ class BlockedPlan final : public Plan {
   StateFunctions states_;
   int threads_;
   std::int64_t first_percent_;
+  // The lines and cells that are not cut, and the number of lines that are.
+  std::int64_t shared_;
+  std::int64_t shared_cells_;
   std::int64_t count_;
   Slot starts_;
   Slot ends_;
@@ -116,11 +135,10 @@ class BlockedPlan final : public Plan {
 class BlockedScan final : public Algorithm {
  public:
   // The cuts follow the thread count, and so do the bits.
-  BlockedScan() : Algorithm({"blocked", "2"}) {}
+  BlockedScan() : Algorithm({"blocked", "3"}) {}
 
   Availability is_available(const Problem& problem, const Machine& machine) const override {
     const Scan scan(problem);
-    if (!vector_kernels(scan, machine.isa)) return vector_availability(scan, machine.isa);
     if (machine.threads == 1) return "there is only one thread";
     if (scan.count() > kMostLinesToCut) return "there are too many lines";
     return scan.length < 64 ? "the lines are too short" : kAvailable;
@@ -128,22 +146,23 @@ class BlockedScan final : public Algorithm {
 
   std::vector<Config> configs(const Problem& problem, const Machine& machine) const override {
     const Scan scan(problem);
-    const double nanoseconds =
-        estimated_nanoseconds(problem, vector_kernels(scan, machine.isa)->scan);
+    const double nanoseconds = estimated_nanoseconds(problem, kernels_for(scan, machine.isa).scan);
     const std::int64_t threads =
         std::clamp<std::int64_t>(machine.threads_for(nanoseconds / 4), 2, scan.length / 32);
     // The first part should take as long to scan as each other part takes to total.
     std::vector<Config> configs;
-    const bool is_half_sum = scan.fold == Fold::kSum && is_half(scan.dtype(kFoldX));
-    for (const int percent : {is_half_sum ? 15 : 40, is_half_sum ? 40 : 15, 65}) {
-      configs.push_back({{"threads", threads}, {"first_percent", percent}});
+    const bool is_half_sum = scan.fold == Fold::kSum && is_half(scan.dtype(kFoldX)) &&
+                             best_direction(scan) == Direction::kAlong;
+    const int likeliest = is_extremum(scan.fold) ? 65 : is_half_sum ? 20 : 40;
+    for (const int percent : {likeliest, 20, 40, 65}) {
+      add_distinct(configs, {{"threads", threads}, {"first_percent", percent}});
     }
     return configs;
   }
 
   PlanPtr build(const Problem& problem, const Config& config, Builder& builder) const override {
     const Scan scan(problem);
-    return std::make_unique<BlockedPlan>(scan, *vector_kernels(scan, builder.machine().isa), config,
+    return std::make_unique<BlockedPlan>(scan, kernels_for(scan, builder.machine().isa), config,
                                          builder);
   }
 };

@@ -33,7 +33,7 @@ struct Carry {
   using Positions = hn::Vec<hn::RebindToSigned<D>>;
   using Fallback = void;  // The defining loop.
   static constexpr bool kMayFail = true;
-  static constexpr bool kIsSeeded = false;
+  static constexpr bool kTakesLogarithms = false;
   static constexpr std::int64_t kBlock = 32 * kLanes<D>;
   static constexpr std::int64_t kCarefulRun = 16;
 
@@ -147,7 +147,7 @@ struct ShiftedLog : Carry<LogSumExp<double>, Sum<L>> {
   using typename Base::State;
   using typename Base::V;
   using Fallback = Careful;
-  static constexpr bool kIsSeeded = true;
+  static constexpr bool kTakesLogarithms = true;
   static constexpr L kMargin = std::is_same_v<L, float> ? 30 : 16;
 
   // Before anything is summed any finite shift will do, and the first element is an exact one.

@@ -27,6 +27,9 @@ class Cursor {
         out_(at<T>(tile, kFoldOut, row, column)),
         indices_(kIsIndexed<Carry> ? at<std::int64_t>(tile, kFoldIndices, row, column) : nullptr) {}
 
+  const T* x() const { return x_; }
+  T* out() const { return out_; }
+
   template <class Count>
   HWY_INLINE hn::Vec<D> load(std::int64_t offset, Count count) const {
     return load_as(D(), x_ + offset, count);

@@ -73,17 +73,27 @@ class Window {
   hn::Vec<DU> outside_;
 };
 
+// In a tree, since the stores wait for it.
+template <int kFirst, int kCount, class Carry, class Vectors, class States>
+HWY_INLINE auto evidence_of(const Carry* carries, int carry_step, const Vectors& x,
+                            const States& after) {
+  if constexpr (kCount == 1) {
+    return carries[kFirst * carry_step].guard.evidence(x[kFirst], after[kFirst][0]);
+  } else {
+    return carries->guard.merge(
+        evidence_of<kFirst, kCount / 2>(carries, carry_step, x, after),
+        evidence_of<kFirst + kCount / 2, kCount / 2>(carries, carry_step, x, after));
+  }
+}
+
+// Judges vectors of elements and the states after them. They share a carry if `carry_step` is 0.
 template <class Carry, class Vectors, class States, class Count>
 HWY_INLINE bool are_sound(const Carry* carries, int carry_step, const Vectors& x,
                           const States& after, Count count) {
   if constexpr (Carry::kMayFail) {
     const typename Carry::D d;
-    auto evidence = carries->guard.evidence(x[0], after[0][0]);
-    unrolled<std::tuple_size_v<Vectors> - 1>([&](int k) OPSEL_INLINE_LAMBDA {
-      const auto& guard = carries[(k + 1) * carry_step].guard;
-      evidence = guard.merge(evidence, guard.evidence(x[k + 1], after[k + 1][0]));
-    });
-    const auto is_sound = carries->guard.is_sound(evidence);
+    const auto is_sound = carries->guard.is_sound(
+        evidence_of<0, std::tuple_size_v<Vectors>>(carries, carry_step, x, after));
     if constexpr (std::is_same_v<Count, Whole>) {
       return hn::AllTrue(d, is_sound);
     } else {

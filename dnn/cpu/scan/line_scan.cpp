@@ -1,10 +1,16 @@
-#include "dnn/cpu/scan/line_scan.h"
-
-#include <algorithm>
+// The two algorithms that give each thread whole lines.
+//
+// `rows` scans within registers along each line. Lines that are not contiguous are gathered first,
+// so the order of operations is the same in every layout. `columns` has a line in each lane.
 #include <memory>
+#include <string_view>
 #include <utility>
+#include <vector>
 
 #include "dnn/cpu/fold/threads.h"
+#include "dnn/cpu/scan/heuristics.h"
+#include "dnn/cpu/scan/scan_kernels.h"
+#include "dnn/cpu/scan/scanner.h"
 
 namespace opsel::dnn::cpu {
 namespace {
@@ -14,13 +20,9 @@ class LineScanPlan final : public Plan {
   LineScanPlan(Scanner scanner, int threads) : scanner_(std::move(scanner)), threads_(threads) {}
 
   void exec(const Call& call) const override {
-    const Panels& panels = scanner_.panels();
-    parallel_ranges(call.executor, threads_, panels.cells(),
+    parallel_ranges(call.executor, threads_, scanner_.panels().cells(),
                     [&](std::int64_t begin, std::int64_t end, int /*lane*/) {
-                      PanelStates states;
-                      panels.for_each(begin, end, [&](const Panel& panel) {
-                        scanner_.run(call.data, panel, 0, scanner_.scan().length, states.get());
-                      });
+                      scanner_.run_whole(call.data, begin, end);
                     });
   }
 
@@ -29,54 +31,49 @@ class LineScanPlan final : public Plan {
   int threads_;
 };
 
+class LineScan final : public Algorithm {
+ public:
+  LineScan(std::string_view name, Direction direction, Traits traits)
+      : Algorithm({name, "3", traits}), direction_(direction) {}
+
+  Availability is_available(const Problem& problem, const Machine& /*machine*/) const override {
+    const bool is_alone = direction_ == Direction::kAcross && Scan(problem).count() == 1;
+    return is_alone ? "there is only one line" : kAvailable;
+  }
+
+  bool is_preferred(const Problem& problem, const Machine& machine) const override {
+    return best_direction(Scan(problem)) == direction_ && has_enough_lines(problem, machine);
+  }
+
+  std::vector<Config> configs(const Problem& problem, const Machine& machine) const override {
+    const Scan scan(problem);
+    if (scan.count() == 1) return {{{"threads", 1}}};
+    const FoldKernels kernels = kernels_for(scan, machine.isa).scan;
+    return thread_configs(problem, kernels, machine, shares_of_lines(problem, kernels));
+  }
+
+  PlanPtr build(const Problem& problem, const Config& config, Builder& builder) const override {
+    const Scan scan(problem);
+    const Isa isa = builder.machine().isa;
+    return std::make_unique<LineScanPlan>(
+        Scanner(isa, scan, kernels_for(scan, isa).scan, direction_, Company::kAny),
+        static_cast<int>(config["threads"]));
+  }
+
+ private:
+  Direction direction_;
+};
+
 }  // namespace
 
-std::vector<Config> LineScanAlgorithm::configs(const Problem& problem,
-                                               const Machine& machine) const {
-  const Scan scan(problem);
-  if (scan.count() == 1) return {{{"threads", 1}}};
-  return thread_configs(problem, kernels(scan, machine.isa), machine);
+const Algorithm& row_scan() {
+  static const LineScan algorithm("rows", Direction::kAlong, kReproducible);
+  return algorithm;
 }
 
-PlanPtr LineScanAlgorithm::build(const Problem& problem, const Config& config,
-                                 Builder& builder) const {
-  const Scan scan(problem);
-  const Isa isa = builder.machine().isa;
-  return std::make_unique<LineScanPlan>(
-      Scanner(isa, scan, kernels(scan, isa), direction(scan), Company::kAny),
-      static_cast<int>(config["threads"]));
-}
-
-Availability vector_availability(const Scan& scan, Isa isa) {
-  return vector_kernels(scan, isa) ? kAvailable : "it computes no complex logarithms";
-}
-
-bool is_better_transposed(const Problem& problem) {
-  // Transposes read memory in an order that only the caches serve well.
-  constexpr double kCachedBytes = 16 << 20;
-  const Scan scan(problem);
-  if (scan.count() < 64 || problem.bytes() > kCachedBytes) return false;
-  if (is_extremum(scan.fold)) return scan.length < 64;
-  if (size_of(scan.dtype(kFoldX)) > 4) return false;
-  if (scan.fold == Fold::kLogSumExp) return scan.length < 6;
-  return scan.length > 2 && scan.length < (scan.fold == Fold::kSum ? 16 : 28);
-}
-
-bool has_enough_lines(const Problem& problem, const Machine& machine) {
-  const Scan scan(problem);
-  const ScanKernels kernels = *vector_kernels(scan, machine.isa);
-  const Direction direction = natural_direction(scan);
-  const int threads = machine.threads_for(estimated_nanoseconds(problem, kernels.scan) / 4);
-  if (threads == 1 || scan.count() > kMostLinesToCut || scan.length < 64 * threads) return true;
-  const std::int64_t inner = inner_size(scan.lines[kFoldOut]);
-  // Threads with shorter pieces of each row prefetch each other's output, and fight over it.
-  const std::int64_t least_piece = is_half(scan.dtype(kFoldOut)) ? 256 : 512;
-  const std::int64_t pieces = std::max<std::int64_t>(inner / least_piece, 1);
-  const std::int64_t shares =
-      direction == Direction::kAlong ? scan.count() : scan.count() / inner * pieces;
-  constexpr double kFirstPass = 0.35;
-  return static_cast<double>(ceil_div(shares, threads)) <=
-         static_cast<double>(shares) * (1 + kFirstPass) / (threads + kFirstPass);
+const Algorithm& column_scan() {
+  static const LineScan algorithm("columns", Direction::kAcross, OPSEL_DETERMINISTIC);
+  return algorithm;
 }
 
 }  // namespace opsel::dnn::cpu

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 
 #include "dnn/core/element_type.h"
 #include "dnn/cpu/fold/kernels.h"
@@ -15,8 +14,7 @@ struct ScanKernels {
   FoldKernels totals;
 };
 
-// Nothing, for complex logarithms.
-std::optional<ScanKernels> vector_kernels(const Scan& scan, Isa isa);
+ScanKernels kernels_for(const Scan& scan, Isa isa);
 
 struct AcrossKernel {
   TileKernel kernel;

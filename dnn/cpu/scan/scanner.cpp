@@ -43,6 +43,7 @@ Tiling::Needs Scanner::needs(Company company) const {
   // Long contiguous lines are read well in any order.
   const bool is_read_along = std::abs(scan_.steps[kFoldX]) == 1 && scan_.length >= 32;
   return {.direction = direction_,
+          .block = kernels_.block,
           .company = company,
           .length = scan_.length,
           .run = scan_.length,
@@ -52,7 +53,6 @@ Tiling::Needs Scanner::needs(Company company) const {
           .is_staged = is_staged_,
           .transposes = natural_direction(scan_) != direction_ ||
                         natural_direction(x, scan_.steps[kFoldX]) != direction_,
-          .is_exact = is_extremum(scan_.fold),
           .other = is_read_along ? nullptr : &x};
 }
 
@@ -97,6 +97,12 @@ void Scanner::run(Data data, const Panel& panel, std::int64_t begin, std::int64_
     if (begin == 0) kernels_.states.reset(states, tile.lines);
     kernels_.in(direction_)(tile, states);
   });
+}
+
+void Scanner::run_whole(Data data, std::int64_t begin, std::int64_t end) const {
+  PanelStates states;
+  panels().for_each(begin, end,
+                    [&](const Panel& panel) { run(data, panel, 0, scan_.length, states.get()); });
 }
 
 void Scanner::run_staged(Data data, const Panel& part, std::int64_t position, std::int64_t length,

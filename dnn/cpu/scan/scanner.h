@@ -19,7 +19,6 @@ class Scanner {
 
   const Scan& scan() const { return scan_; }
   const Panels& panels() const { return tiling_.panels(); }
-  Direction direction() const { return direction_; }
   // From one position to the next, in elements.
   std::int64_t step(FoldRole role) const {
     return scan_.reverse ? -scan_.steps[role] : scan_.steps[role];
@@ -31,6 +30,8 @@ class Scanner {
   // A panel of neighbours is left with the states that they reach.
   void run(Data data, const Panel& panel, std::int64_t begin, std::int64_t end,
            States states) const;
+  // Scans the lines in cells `begin` to `end` of the panels, from end to end.
+  void run_whole(Data data, std::int64_t begin, std::int64_t end) const;
 
  private:
   struct Operand {

@@ -81,6 +81,9 @@ TEST(FoldPolicy, ARowsBitsDoNotDependOnItsBatch) {
   }
   expect_rows_as_if_alone("cumsum x=f32:19x1300:t dim=1 exclusive=true reverse=true");
   expect_rows_as_if_alone("logcumsumexp x=f32:19x1300:t dim=1 exclusive=true reverse=true");
+  expect_rows_as_if_alone("cumsum x=bf16:19x1301:t dim=1 exclusive=true reverse=true");
+  expect_rows_as_if_alone("prod x=f32:5x4500:t dim=1");
+  expect_rows_as_if_alone("sum x=bf16:5x4500:t dim=1");
   expect_rows_as_if_alone("sum x=c64:19x1300:t dim=1");
   expect_rows_as_if_alone("cumprod x=c64:4x45 dim=1 exclusive=true reverse=true");
   expect_rows_as_if_alone("prod x=c128:19x1300:t dim=1");

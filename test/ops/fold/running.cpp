@@ -49,7 +49,7 @@ void for_each_native_algorithm(
     }
     visit(name, [&] { run(context, problem, std::move(planned), data); });
   }
-  EXPECT_GE(ran.size(), 2) << text;
+  EXPECT_FALSE(ran.empty()) << text;
 }
 
 }  // namespace opsel::test

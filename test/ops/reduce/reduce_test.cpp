@@ -119,6 +119,22 @@ TEST(Reduce, LogSumExpKeepsInfinitiesAndNan) {
   expect_anywhere("logsumexp", types, -200, {3000, 3000}, 3000.693147, 1e-7);
 }
 
+TEST(Reduce, LogSumExpFollowsARisingLine) {
+  Reals ramp(std::size_t{3} * 400);
+  for (std::size_t i = 0; i < ramp.size(); ++i) ramp[i] = 0.125 * static_cast<double>(i % 400);
+  for (const std::string_view x : {"f32:3x400", "f32:3x400:t", "f64:3x400:t"}) {
+    // A geometric series.
+    expect_everywhere(concat("logsumexp x=", x, " dim=1"), {{"x", ramp}},
+                      {{"out", {50 - std::log(std::expm1(0.125))}}}, 2e-7);
+  }
+}
+
+TEST(Reduce, SumsOfNarrowIntegersOutgrowTheirLanes) {
+  expect_everywhere("sum x=i16:70000", {{"x", {-32768}}}, {{"out", {-32768.0 * 70000}}});
+  expect_everywhere("mean x=i32:40x3 dim=0 out=f64", {{"x", {2147483647}}},
+                    {{"out", {2147483647}}});
+}
+
 TEST(Reduce, NothingGivesTheIdentity) {
   expect_everywhere("sum x=f32:3x0 dim=1", {}, {{"out", {0}}});
   expect_everywhere("prod x=i32:0x3 dim=0", {}, {{"out", {1}}});
@@ -135,14 +151,29 @@ TEST(Reduce, TakesAnySetOfDimensions) {
   EXPECT_EQ(concat(parse("mean x=u8:2x3").operands[1].layout), "f32:scalar");
 }
 
-// Shapes that random problems are too small for: several panels, parts and stacked rows.
+// Shapes that random problems are too small for: several panels, boxes, parts, and stacked or woven
+// rows.
 TEST(Reduce, LargeShapesMatchTheReference) {
-  for (const std::string_view text :
-       {"sum x=f16:40x2100 dim=0", "amin x=bf16:3000x19 dim=0", "mean x=c64:2500x17 dim=0",
-        "sum x=c128:3x1100 dim=0", "amax x=i8:5000x7 dim=0", "sum x=i32:2100x9 dim=1",
-        "logsumexp x=f32:2x1200x20 dim=1", "prod x=f16:2x40000 dim=1", "prod x=c64:2x40000 dim=1",
-        "prod x=c128:70x1100 dim=0", "mean x=bf16:70x3x500 dim=0x2",
-        "sum x=f32:3x2x700x9 dim=0x2"}) {
+  for (const std::string_view text : {"sum x=f16:40x2100 dim=0",
+                                      "amin x=bf16:3000x19 dim=0",
+                                      "mean x=c64:2500x17 dim=0",
+                                      "sum x=c128:3x1100 dim=0",
+                                      "amax x=i8:5000x7 dim=0",
+                                      "sum x=i32:2100x9 dim=1",
+                                      "logsumexp x=f32:2x1200x20 dim=1",
+                                      "prod x=f16:2x40000 dim=1",
+                                      "prod x=c64:2x40000 dim=1",
+                                      "prod x=c128:70x1100 dim=0",
+                                      "mean x=bf16:70x3x500 dim=0x2",
+                                      "sum x=f32:3x2x700x9 dim=0x2",
+                                      "mean x=f32:701x5x3 dim=1",
+                                      "amax x=bf16:70x3x41 dim=1",
+                                      "mean x=f32:3x700x4:s2800x1x700 dim=0",
+                                      "logsumexp x=f16:3000x3 dim=0",
+                                      "prod x=f32:5000x3 dim=0",
+                                      "sum x=f64:7x130x3 dim=0x2",
+                                      "amin x=u8:90x50:s58x1",
+                                      "sum x=bf16:3x2500 dim=1"}) {
     check_everywhere(parse(text));
   }
 }

@@ -159,6 +159,8 @@ TEST(Scan, RegroupingBringsNoInfinityOrZeroToAProduct) {
 }
 
 TEST(Scan, AProductSticksWhereTheLoopDoes) {
+  expect_anywhere("cumprod", {"c128"}, 1, {0x1p-600, 0x1p-600, 0x1p600, 0x1p600},
+                  {0x1p-600, 0, 0, 0});
   expect_anywhere("cumprod", {"f64"}, 1, {0x1p-600, 0x1p-600, 0x1p600, 0x1p600},
                   {0x1p-600, 0, 0, 0});
   expect_anywhere("cumprod", {"f64"}, 1, {0x1p600, 0x1p600, 0x1p-600, 0},
@@ -228,6 +230,20 @@ TEST(Scan, SumsNeverDecreaseAndStayFlatOverZeros) {
                  }});
       }
     }
+  }
+}
+
+// Shapes that random problems seldom reach: boxes of lines with ragged edges, packed or in place,
+// woven lines, and lines that `blocked` leaves whole beside those that it cuts.
+TEST(Scan, LargeShapesMatchTheReference) {
+  for (const std::string_view text :
+       {"cumsum x=f32:701x5x3 dim=1", "cumprod x=bf16:70x3x41 dim=1 reverse=true",
+        "cummax x=f16:3x21x5x70:nhwc dim=2", "cummin x=i16:5x150x2x3:s1300x8x4x1 dim=2",
+        "logcumsumexp x=f32:9x40x37 dim=1 exclusive=true", "cumsum x=i32:2100x3 dim=1 out=i32",
+        "cumsum x=u8:4x700x3 dim=1", "cummin x=f64:2100x2 dim=0", "cumsum x=f16:1100x4 dim=0",
+        "cumprod x=f16:900x5 dim=0 out=bf16",
+        "cumsum x=bf16:7x1301 dim=1 exclusive=true reverse=true", "cumprod x=c64:4x300x7 dim=1"}) {
+    check_everywhere(parse(text));
   }
 }
 

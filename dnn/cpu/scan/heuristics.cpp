@@ -1,0 +1,82 @@
+#include "dnn/cpu/scan/heuristics.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "dnn/cpu/fold/threads.h"
+#include "dnn/cpu/scan/scan_kernels.h"
+#include "dnn/cpu/scan/scanner.h"
+
+namespace opsel::dnn::cpu {
+namespace {
+
+bool is_read_along(const Scan& scan) {
+  return natural_direction(scan.lines[kFoldX], scan.steps[kFoldX]) == Direction::kAlong;
+}
+
+bool is_wide(const Scan& scan) {
+  return size_of(scan.dtype(kFoldOut)) > 4 || is_integer(scan.dtype(kFoldOut));
+}
+
+// Up to this length, transposing many lines to give each a lane beats a tree in each.
+std::int64_t longest_to_transpose(const Scan& scan) {
+  if (is_extremum(scan.fold) || scan.fold == Fold::kLogSumExp) return 96;
+  const DType out = scan.dtype(kFoldOut);
+  if (out == DType::kF64 || out == DType::kC128) return 4;
+  if (out == DType::kC64) return 48;
+  if (scan.fold == Fold::kProduct) return 40;
+  return is_half(out) ? 31 : is_integer(out) ? 8 : 22;
+}
+
+// Up to so many long interleaved lines are better woven apart than left to fill a few lanes.
+std::int64_t most_to_weave(const Scan& scan) {
+  if (is_extremum(scan.fold) || scan.fold == Fold::kLogSumExp) return 4;
+  if (is_wide(scan)) return 0;
+  return scan.fold == Fold::kProduct ? 2 : 4;
+}
+
+}  // namespace
+
+Direction best_direction(const Scan& scan) {
+  if (natural_direction(scan) == Direction::kAlong) {
+    // If x lies across, something must be transposed either way.
+    const bool are_short = scan.length <= (is_read_along(scan) ? longest_to_transpose(scan) : 256);
+    return are_short && scan.count() >= 16 ? Direction::kAcross : Direction::kAlong;
+  }
+  const bool are_few =
+      scan.length >= 512 && inner_size(scan.lines[kFoldOut]) <= most_to_weave(scan);
+  return are_few ? Direction::kAlong : Direction::kAcross;
+}
+
+std::int64_t inseparable_lines(const Scan& scan) {
+  const bool are_apart = natural_direction(scan) == Direction::kAlong && is_read_along(scan) &&
+                         best_direction(scan) == Direction::kAlong;
+  return are_apart ? 1 : inner_size(scan.lines[kFoldOut]);
+}
+
+std::int64_t shares_of_lines(const Problem& problem, const FoldKernels& kernels) {
+  // Threads with less work on each row prefetch each other's output, and fight over it.
+  constexpr double kPieceNanoseconds = 50;
+  const Scan scan(problem);
+  const std::int64_t together = inseparable_lines(scan);
+  const double each = estimated_nanoseconds(problem, kernels) / problem.op->operations(problem);
+  std::int64_t least_piece = 32;
+  if (natural_direction(scan) == Direction::kAcross) {
+    least_piece = std::clamp<std::int64_t>(std::llround(kPieceNanoseconds / each), 32,
+                                           is_half(scan.dtype(kFoldOut)) ? 256 : 512);
+  }
+  return scan.count() / together * std::max<std::int64_t>(together / least_piece, 1);
+}
+
+bool has_enough_lines(const Problem& problem, const Machine& machine) {
+  const Scan scan(problem);
+  const FoldKernels kernels = kernels_for(scan, machine.isa).scan;
+  const int threads = machine.threads_for(estimated_nanoseconds(problem, kernels) / 4);
+  if (threads == 1 || scan.count() > kMostLinesToCut || scan.length < 64 * threads) return true;
+  const std::int64_t shares = shares_of_lines(problem, kernels);
+  constexpr double kTolerableImbalance = 1.08;
+  return static_cast<double>(round_up(shares, threads)) <=
+         kTolerableImbalance * static_cast<double>(shares);
+}
+
+}  // namespace opsel::dnn::cpu

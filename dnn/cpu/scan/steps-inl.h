@@ -1,0 +1,230 @@
+// The steps of a scan along a line. take<kGroup>() scans kGroup times kStep elements from position
+// `done` on, or `count` of them. If the carry's guard objects, it writes nothing and returns false.
+#if defined(OPSEL_DNN_CPU_SCAN_STEPS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef OPSEL_DNN_CPU_SCAN_STEPS_INL_H_
+#undef OPSEL_DNN_CPU_SCAN_STEPS_INL_H_
+#else
+#define OPSEL_DNN_CPU_SCAN_STEPS_INL_H_
+#endif
+
+#include <array>
+#include <cstdint>
+#include <type_traits>
+
+#include "dnn/cpu/scan/carries-inl.h"
+#include "dnn/cpu/scan/cursor-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace opsel::dnn::cpu::HWY_NAMESPACE {
+
+template <class V, class Indices>
+HWY_INLINE V pick(V lanes, Indices indices) {
+  return hn::TableLookupLanes(lanes, hn::IndicesFromVec(hn::DFromV<V>(), indices));
+}
+
+// The first `count` lanes, in reverse.
+template <class V>
+HWY_INLINE V mirrored(V lanes, std::int64_t count) {
+  const hn::RebindToUnsigned<hn::DFromV<V>> du;
+  using Index = hn::TFromD<decltype(du)>;
+  const auto sources = hn::Sub(hn::Set(du, static_cast<Index>(count - 1)), hn::Iota(du, 0));
+  return pick(lanes, hn::And(sources, hn::Set(du, kLanes<decltype(du)> - 1)));
+}
+
+// The lanes move up by one, and `first` takes the lowest.
+template <class V>
+HWY_INLINE V shifted_in(V first, V lanes) {
+  const hn::DFromV<V> d;
+  return hn::IfThenElse(hn::FirstN(d, 1), first, hn::Slide1Up(d, lanes));
+}
+
+// An element in each lane.
+template <class Carry, class T>
+class SingleSteps {
+  using Op = typename Carry::Op;
+  using D = typename Op::D;
+  using DI = hn::RebindToSigned<D>;
+  using Index = hn::TFromD<DI>;
+  using V = typename Op::V;
+  using State = typename Op::State;
+
+ public:
+  static constexpr std::int64_t kStep = kLanes<D>;
+
+  template <int kGroup, class Count>
+  static HWY_INLINE bool take(const Tile& tile, const Cursor<Carry, T>& cursor, Carry& carry,
+                              std::int64_t done, Count count) {
+    std::int64_t used = kStep;
+    if constexpr (!std::is_same_v<Count, Whole>) used = count;
+    const auto lanes = hn::Iota(DI(), 0);
+    const auto last = hn::Set(DI(), static_cast<Index>(used - 1));
+    const auto backward_offset = [&](int k) { return tile.length - done - (k + 1) * used; };
+
+    std::array<V, kGroup> x;
+    if (HWY_UNLIKELY(tile.backward)) {
+      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
+        x[k] = mirrored(cursor.load(backward_offset(k), count), used);
+      });
+    } else {
+      unrolled<kGroup>([&](int k)
+                           OPSEL_INLINE_LAMBDA { x[k] = cursor.load(done + k * kStep, count); });
+    }
+
+    std::array<State, kGroup> shown;
+    if (changes_nothing(carry, x)) {
+      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA { shown[k] = carry.running; });
+    } else {
+      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
+        const auto position = static_cast<Index>(tile.position + done + k * kStep);
+        shown[k] = carry.lift(x[k], hn::Add(lanes, hn::Set(DI(), position)));
+      });
+      make_running<Op>(shown);
+      std::array<State, kGroup + 1> before;
+      before[0] = carry.running;
+      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
+        // The same bits as the last lane of the sum below, without waiting for it.
+        before[k + 1] = Op::combine(before[k], Op::each_plane([&](int i) OPSEL_INLINE_LAMBDA {
+                                      return pick(shown[k][i], last);
+                                    }));
+        shown[k] = Op::combine(before[k], shown[k]);
+      });
+      if (HWY_UNLIKELY(!are_sound(&carry, 0, x, shown, count))) return false;
+      carry.running = before[kGroup];
+      if (HWY_UNLIKELY(!kIsIndexed<Carry> && tile.exclusive)) {
+        unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
+          shown[k][0] = shifted_in(before[k][0], shown[k][0]);
+        });
+      }
+    }
+
+    unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA { x[k] = carry.result(shown[k]); });
+    if (HWY_UNLIKELY(tile.backward)) {
+      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
+        shown[k].back() = mirrored(shown[k].back(), used);
+        cursor.store(mirrored(x[k], used), shown[k], backward_offset(k), count);
+      });
+    } else {
+      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
+        cursor.store(x[k], shown[k], done + k * kStep, count);
+      });
+    }
+    return true;
+  }
+
+ private:
+  // New extremes soon become rare.
+  template <std::size_t kGroup>
+  static HWY_INLINE bool changes_nothing(const Carry& carry, const std::array<V, kGroup>& x) {
+    if constexpr (kIsIndexed<Carry> && kGroup > 1) {
+      auto replaces = hn::MaskFalse(D());
+      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
+        replaces = hn::Or(replaces, Op::is_replaced(carry.running[0], x[k]));
+      });
+      return hn::AllFalse(D(), replaces);
+    }
+    return false;
+  }
+};
+
+// The running values after each of two neighbouring elements. Later ones need only the second.
+template <class Single>
+struct PairOp {
+  using D = typename Single::D;
+  using State = std::array<typename Single::V, 2>;
+  static constexpr bool kAddsFloats = Single::kAddsFloats;
+
+  template <class Make>
+  static HWY_INLINE State each_plane(Make make) {
+    return {make(0), make(1)};
+  }
+  static HWY_INLINE State combine(State earlier, State later) {
+    return {Single::apply(earlier[1], later[0]), Single::apply(earlier[1], later[1])};
+  }
+};
+
+// Two bf16 in each lane, which halves the shuffles. The tree is still Sklansky's.
+template <class Carry>
+class PairedSteps {
+  using Op = typename Carry::Op;
+  using D = typename Op::D;
+  using V = typename Op::V;
+  using Pair = typename PairOp<Op>::State;
+  using Halves = hn::ScalableTag<BF16>;
+  using Bits = hn::ScalableTag<std::uint16_t>;
+
+ public:
+  static constexpr std::int64_t kStep = kLanes<Bits>;
+
+  template <int kGroup, class Count>
+  static HWY_INLINE bool take(const Tile& tile, const Cursor<Carry, BF16>& cursor, Carry& carry,
+                              std::int64_t done, Count count) {
+    std::int64_t used = kStep;
+    if constexpr (!std::is_same_v<Count, Whole>) used = count;
+    const auto* x = reinterpret_cast<const std::uint16_t*>(cursor.x());
+    auto* out = reinterpret_cast<std::uint16_t*>(cursor.out());
+    const auto backward_offset = [&](int k) { return tile.length - done - (k + 1) * used; };
+
+    std::array<hn::Vec<Bits>, kGroup> halves;
+    if (HWY_UNLIKELY(tile.backward)) {
+      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
+        halves[k] = mirrored(load_as(Bits(), x + backward_offset(k), count), used);
+      });
+    } else {
+      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
+        halves[k] = load_as(Bits(), x + done + k * kStep, count);
+      });
+    }
+    std::array<Pair, kGroup> shown;
+    unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
+      auto bits = halves[k];
+      if constexpr (!std::is_same_v<Count, Whole>) {
+        const auto identity = hn::DupOdd(hn::BitCast(Bits(), Op::identity()));
+        bits = hn::IfThenElse(hn::FirstN(Bits(), count), bits, identity);
+      }
+      const V first = hn::PromoteEvenTo(D(), hn::BitCast(Halves(), bits));
+      shown[k] = {first, Op::apply(first, hn::PromoteOddTo(D(), hn::BitCast(Halves(), bits)))};
+    });
+    make_running<PairOp<Op>>(shown);
+    std::array<V, kGroup + 1> before;
+    std::array<typename Op::State, 2 * kGroup> all;
+    const auto last = hn::Set(hn::RebindToSigned<D>(), kLanes<D> - 1);
+    before[0] = carry.running[0];
+    unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
+      before[k + 1] = Op::apply(before[k], pick(shown[k][1], last));
+      shown[k] = PairOp<Op>::combine({before[k], before[k]}, shown[k]);
+      all[2 * k] = {shown[k][0]};
+      all[2 * k + 1] = {shown[k][1]};
+    });
+    // These guards do not look at the elements.
+    if (HWY_UNLIKELY(!are_sound(&carry, 0, std::array<V, 2 * kGroup>{}, all, Whole())))
+      return false;
+    carry.running = {before[kGroup]};
+
+    if (HWY_UNLIKELY(tile.exclusive)) {
+      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
+        shown[k] = {shifted_in(before[k], shown[k][1]), shown[k][0]};
+      });
+    }
+    const auto rounded = [&](V running) OPSEL_INLINE_LAMBDA {
+      return hn::ResizeBitCast(Bits(), narrow<BF16>(D(), carry.result({running})));
+    };
+    unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
+      halves[k] = hn::InterleaveWholeLower(Bits(), rounded(shown[k][0]), rounded(shown[k][1]));
+    });
+    if (HWY_UNLIKELY(tile.backward)) {
+      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
+        store_as(Bits(), mirrored(halves[k], used), out + backward_offset(k), count);
+      });
+    } else {
+      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
+        store_as(Bits(), halves[k], out + done + k * kStep, count);
+      });
+    }
+    return true;
+  }
+};
+
+}  // namespace opsel::dnn::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
