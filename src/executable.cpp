@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <functional>
+#include <iterator>
 #include <utility>
 
 #include "dnn/core/overlap.h"
@@ -178,10 +179,17 @@ void Executable::check_overlaps(std::span<Span> spans, dnn::Data data) const {
   for (std::size_t i = 1; i < written.size(); ++i) {
     written[i].end = std::max(written[i].end, written[i - 1].end);
   }
+  auto next = written.begin();  // The first that ends after the input begins.
   for (const Span& input : spans.first(spans.size() - written.size())) {
-    auto b = std::ranges::upper_bound(written, input.begin, {}, &Span::end);
-    for (; b != written.end() && b->begin < input.end; ++b)
+    // Lists mostly ascend in memory, so it is usually the same one as before, or the one after.
+    if (next != written.end() && next->end <= input.begin) ++next;
+    if ((next != written.end() && next->end <= input.begin) ||
+        (next != written.begin() && std::prev(next)->end > input.begin)) {
+      next = std::ranges::upper_bound(written, input.begin, {}, &Span::end);
+    }
+    for (auto b = next; b != written.end() && b->begin < input.end; ++b) {
       check_pair(input.operand, b->operand, data);
+    }
   }
 }
 

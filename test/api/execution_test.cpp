@@ -109,6 +109,25 @@ TEST_F(Api, OverlapsAreFoundInLongLists) {
   EXPECT_EQ(error_with(2 * kGroups, &memory[1]), "operand out[19] overlaps out[0]");
 }
 
+TEST_F(Api, AnyInputAmongInterleavedOutputsIsFoundToOverlapAnyOfThem) {
+  constexpr int kGroups = 6;
+  std::string text = "grouped_matmul";
+  std::vector<float> memory(3 * kGroups);
+  std::vector<Argument> arguments;
+  for (int i = 0; i < kGroups; ++i) text += " a=f32:1x1 b=f32:1x1";
+  for (int role = 0; role < 3; ++role) {
+    for (int i = 0; i < kGroups; ++i) arguments.emplace_back(&memory[3 * i + role]);
+  }
+  const Plan plan = context.plan(text);
+  for (int input = 0; input < 2 * kGroups; ++input) {
+    for (int place = 0; place < 3 * kGroups; ++place) {
+      std::vector<Argument> changed = arguments;
+      changed[input] = &memory[place];
+      EXPECT_EQ(error_of([&] { plan.execute(changed, workspace); }) == "accepted", place % 3 != 2);
+    }
+  }
+}
+
 TEST_F(Api, OutputsMayBeColumnSlicesOfOneMatrix) {
   constexpr int kGroups = 6;
   std::string text = "grouped_matmul";
