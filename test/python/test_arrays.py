@@ -120,7 +120,7 @@ def test_other_threads_run_during_a_call():
     seen_halfway = False
     for _ in range(50):
         out[:] = 0
-        options = {"out": out, "algo": "portable"}
+        options = {"out": out, "algo": "rows"}
         worker = threading.Thread(target=opsel.logcumsumexp, args=(x, 0), kwargs=options)
         worker.start()
         while worker.is_alive() and not seen_halfway:

@@ -9,6 +9,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <cstdlib>
 
 #include "dnn/cpu/fold/convert-inl.h"
 #include "dnn/cpu/fold/states.h"
@@ -137,12 +138,12 @@ struct Vector<Prod<T>> : PlainVector<Prod<T>> {
   }
 };
 
-// Max and Min do as they like with a NaN, so it is carried by a mask.
 template <class T, bool kIsMax>
 struct Vector<Extremum<T, kIsMax>> : PlainVector<Extremum<T, kIsMax>> {
   using D = hn::ScalableTag<T>;
   using V = hn::Vec<D>;
 
+  // Max and Min do as they like with a NaN, so it is carried by a mask.
   static HWY_INLINE V apply(V earlier, V later) {
     const V best = kIsMax ? hn::Max(earlier, later) : hn::Min(earlier, later);
     if constexpr (std::is_integral_v<T>) {
@@ -169,7 +170,8 @@ struct Vector<IndexedExtremum<T, kIsMax>> : VectorState<IndexedExtremum<T, kIsMa
   static HWY_INLINE State lift(V x, hn::Vec<hn::RebindToSigned<D>> position) {
     return {x, hn::BitCast(D(), position)};
   }
-  static HWY_INLINE hn::Mask<D> is_replaced(V earlier, V later) {
+  template <class Lanes>
+  static HWY_INLINE auto is_replaced(Lanes earlier, Lanes later) {
     const auto is_as_good = kIsMax ? hn::Ge(later, earlier) : hn::Le(later, earlier);
     if constexpr (std::is_integral_v<T>) {
       return is_as_good;
@@ -217,6 +219,19 @@ HWY_INLINE void prefetch_run(const T* from, std::int64_t offset) {
   unrolled<ceil_div(kElements * sizeof(T), 64)>([&](int line) OPSEL_INLINE_LAMBDA {
     __builtin_prefetch(std::bit_cast<const void*>(address + 64 * line));
   });
+}
+
+// How far ahead to ask for elements, from `line` of a strip of rows: the hardware cannot follow so
+// many streams. A whole strip of long rows would not stay in the L1 cache, so that is some lines
+// further on, in this strip or in whatever comes next.
+template <class T>
+HWY_INLINE std::int64_t prefetch_distance(const Tile& tile, FoldRole role, std::int64_t line,
+                                          std::int64_t row, std::int64_t rows) {
+  const std::int64_t bytes = rows > 8 ? 512 : 2048;
+  const std::int64_t pitch = tile.pitch[role];
+  const std::int64_t lines = std::min<std::int64_t>(bytes / sizeof(T), tile.lines);
+  const bool next_is_beside = row + rows == tile.length && std::abs(pitch) >= 2 * tile.lines;
+  return line + lines < tile.lines || next_is_beside ? lines : rows * pitch - tile.lines + lines;
 }
 
 // A number of vectors that lie side by side.

@@ -96,7 +96,7 @@ struct Strip {
     std::array<typename Folding::Term, kGroup> folded;
     unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA { folded[k] = start(k); });
     for (std::int64_t i = 0; i < length; ++i) {
-      prefetch_run<kGroup * kStep>(x, (i + length) * pitch);
+      prefetch_run<kGroup * kStep>(x, i * pitch + ahead);
       unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
         folded[k] = Folding::apply(folded[k], folding.term(x + i * pitch + k * kStep, count, k));
       });
@@ -112,6 +112,7 @@ struct Strip {
   const T* x;
   std::int64_t pitch;
   std::int64_t length;
+  std::int64_t ahead;
   Count count;
 };
 

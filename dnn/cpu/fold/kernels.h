@@ -104,7 +104,12 @@ struct FoldKernels {
 FoldKernels loop_reduce_kernels(Fold fold, DType out);
 FoldKernels loop_scan_kernels(Fold fold, DType out);
 
+enum class Use : std::uint8_t {
+  kAny,
+  kUncutAcross,  // Only `across`, and lines are cut into parts only if they may be reordered.
+};
+
 // The fastest ones: vectors, for all but complex logarithms.
-FoldKernels reduce_kernels(Isa isa, Fold fold, DType x, DType out);
+FoldKernels reduce_kernels(Isa isa, Fold fold, DType x, DType out, Use use = Use::kAny);
 
 }  // namespace opsel::dnn::cpu

@@ -81,29 +81,29 @@ struct PairedSum : Plain<Sum<double>, Sum<float>> {
   }
 };
 
-// The extremum of halves of type T, as that of 16-bit keys: twice the lanes, and no test for NaN.
-// Keys are in the order of the values, then turned so that NaNs of both signs lie at the winning
-// end.
+// The extremum of reals of type T, as that of integer keys: no test for NaN to wait for, and twice
+// the lanes for halves. Keys are in the order of the values, then turned so that NaNs of both signs
+// lie at the winning end.
 template <class T, bool kIsMax>
-struct HalfKeys {
-  static constexpr int kNans = std::is_same_v<T, BF16> ? 0x7f : 0x3ff;
-  static constexpr std::int16_t kTurn = kIsMax ? -kNans : kNans;
-
-  using D = hn::ScalableTag<std::int16_t>;
+struct Keys {
+  using Key = hwy::SignedFromSize<sizeof(T)>;
+  using D = hn::ScalableTag<Key>;
   using V = hn::Vec<D>;
+  static constexpr auto kNans = static_cast<Key>(hwy::MantissaMask<T>());
+  static constexpr Key kTurn = kIsMax ? -kNans : kNans;
 
   // Reverses the order of the negative values.
   static HWY_INLINE V mirrored(V bits) {
-    return hn::Xor(bits, hn::And(hn::BroadcastSignBit(bits), hn::Set(D(), 0x7fff)));
+    return hn::Xor(bits, hn::And(hn::BroadcastSignBit(bits), hn::Set(D(), hwy::LimitsMax<Key>())));
   }
   HWY_INLINE V operator()(V bits, int /*vector*/) const {
-    return hn::Add(mirrored(bits), hn::Set(D(), kTurn));
+    return hn::Add(mirrored(in_register(bits)), hn::Set(D(), kTurn));
   }
 
-  // Turns keys back into halves.
+  // Turns keys back into reals.
   static void finish(States states, std::int64_t lines, double /*divisor*/) {
     for (std::int64_t line = 0; line < lines; line += kLanes<D>) {
-      std::int16_t* keys = states.plane<std::int16_t>() + line;
+      Key* keys = states.plane<Key>() + line;
       hn::StoreU(mirrored(hn::Sub(hn::LoadU(D(), keys), hn::Set(D(), kTurn))), D(), keys);
     }
   }

@@ -93,8 +93,9 @@ void across(const Tile& given, States states) {
     const std::int64_t length = std::min(kFoldStrip, tile.length - i);
     for_each_group<typename Method::D, Method::kGroup>(
         tile.lines, [&](std::int64_t line, auto group, auto count) OPSEL_INLINE_LAMBDA {
+          const std::int64_t ahead = prefetch_distance<T>(tile, kFoldX, line, i, length);
           Method::take_strip(states.from(line), Strip<T, decltype(group)::value, decltype(count)>{
-                                                    x + line, pitch, length, count});
+                                                    x + line, pitch, length, ahead, count});
         });
   }
 }
@@ -143,11 +144,11 @@ FoldKernels complex_kernels(Fold fold, DType type) {
 
 template <class T, bool kIsMax>
 FoldKernels extremum_kernels(DType type) {
-  if constexpr (hwy::IsSpecialFloat<T>()) {
-    using Keys = HalfKeys<T, kIsMax>;
-    using C = Extremum<std::int16_t, kIsMax>;
-    FoldKernels made = kernels<Plain<C, C, Keys>, std::int16_t>(type, type);
-    made.states.finish = Keys::finish;
+  if constexpr (!std::is_integral_v<T>) {
+    using Map = Keys<T, kIsMax>;
+    using C = Extremum<typename Map::Key, kIsMax>;
+    FoldKernels made = kernels<Plain<C, C, Map>, typename Map::Key>(type, type);
+    made.states.finish = Map::finish;
     return made;
   } else {
     return kernels<Plain<Extremum<T, kIsMax>>, T>(type, type);
@@ -169,11 +170,22 @@ FoldKernels integer_kernels(Fold fold, DType type, DType result) {
 }
 
 template <class T>
-FoldKernels real_kernels(Fold fold, DType type) {
+FoldKernels real_kernels(Fold fold, DType type, Use use) {
   using Lane = LaneOf<T>;
   using Adding =
       std::conditional_t<std::is_same_v<T, BF16>, PairedSum, Plain<Sum<double>, Sum<Lane>>>;
   if (fold == Fold::kSum) return kernels<Adding, T>(type, DType::kF64);
+  if (fold == Fold::kProduct && use == Use::kUncutAcross) {
+    // This is the order of the defining loop, so it needs no guard.
+    return {type,
+            DType::kF64,
+            VectorStates<Prod<double>>::functions(),
+            nullptr,
+            across<Plain<Prod<double>>, T>,
+            /*may_reorder=*/false,
+            0.04,
+            kLanes<hn::ScalableTag<double>>};
+  }
   if (fold == Fold::kProduct) {
     return kernels<GuardedProduct<T>, T>(type, DType::kF64, 0.04);
   }
@@ -184,7 +196,7 @@ FoldKernels real_kernels(Fold fold, DType type) {
 
 }  // namespace
 
-FoldKernels select_reduce_kernels(Fold fold, DType type, DType result) {
+FoldKernels select_reduce_kernels(Fold fold, DType type, DType result, Use use) {
   return visit_dtype(type, [&]<class T> {
     if constexpr (kIsComplex<T>) {
       return complex_kernels<typename T::value_type>(fold, type);
@@ -194,7 +206,7 @@ FoldKernels select_reduce_kernels(Fold fold, DType type, DType result) {
     } else if constexpr (std::is_integral_v<T>) {
       return integer_kernels<T>(fold, type, result);
     } else {
-      return real_kernels<T>(fold, type);
+      return real_kernels<T>(fold, type, use);
     }
   });
 }
@@ -205,7 +217,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace opsel::dnn::cpu {
 
-FoldKernels reduce_kernels(Isa isa, Fold fold, DType x, DType out) {
+FoldKernels reduce_kernels(Isa isa, Fold fold, DType x, DType out, Use use) {
   if (is_complex(out) && fold == Fold::kLogSumExp) return loop_reduce_kernels(fold, out);
   // Kernels for f32 and narrower round as f32 does, so they serve no wider output.
   const bool is_single = (is_f32_or_half(x) && is_f32_or_half(out)) ||
@@ -214,7 +226,7 @@ FoldKernels reduce_kernels(Isa isa, Fold fold, DType x, DType out) {
   const bool is_counted = fold == Fold::kSum && is_integer(x) && size_of(x) < 8 && !is_complex(out);
   FoldKernels kernels = OPSEL_FOR_ISA(isa, select_reduce_kernels)(
       fold, is_single || is_counted || is_extremum(fold) ? x : exact_type(out),
-      is_single ? x : exact_type(out));
+      is_single ? x : exact_type(out), use);
   // The largest or smallest byte of a bool may be any that is not zero.
   if (kernels.result_type == DType::kBool) kernels.result_type = DType::kU8;
   return kernels;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 #include <utility>
 
 namespace opsel::dnn::cpu {
@@ -43,6 +44,16 @@ struct Transfer::Move {
     const auto* longest =
         std::ranges::max_element(sides.data(), sides.data() + rank, {}, &Side::size);
     return take(static_cast<int>(longest - sides.data()));
+  }
+
+  // A side that runs down through one end's contiguous memory is taken from its other end.
+  void turn_forward(std::int64_t element_size) {
+    for (Side& side : std::span(sides).first(rank)) {
+      if (std::min(side.from, side.to) != -element_size || side.from == -side.to) continue;
+      from += (side.size - 1) * side.from;
+      to += (side.size - 1) * side.to;
+      side = {side.size, -side.from, -side.to};
+    }
   }
 
   // Runs the kernel for each position in the sides that are left.
@@ -102,6 +113,7 @@ Transfer::Move Transfer::between(std::byte* operand, const Box& box, std::byte* 
 }
 
 void Transfer::copy(Move move) const {
+  move.turn_forward(operand_size_);
   const int read = move.find([&](Move::Side side) { return side.from == operand_size_; });
   const int written = move.find([&](Move::Side side) { return side.to == operand_size_; });
   const bool is_dense = read < move.rank && written < move.rank;

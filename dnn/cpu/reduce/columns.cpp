@@ -30,7 +30,8 @@ class ColumnReduce final : public ReduceAlgorithm {
 
  private:
   ReduceMethod method(const Reduction& reduction, Isa isa) const override {
-    const FoldKernels kernels = kernels_for(reduction, isa);
+    const FoldKernels kernels = reduce_kernels(isa, reduction.fold, reduction.line.dtype,
+                                               reduction.out.dtype, Use::kUncutAcross);
     // A part of a product that holds a zero would have to be done again.
     return {kernels, Direction::kAcross, kernels.may_reorder ? parts_across(reduction) : 1};
   }

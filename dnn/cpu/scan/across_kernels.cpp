@@ -69,10 +69,12 @@ class Across {
         cursor.store(carries[k].result(running[k]), running[k], k * kStep, count);
       });
     };
+    const std::int64_t x_ahead = prefetch_distance<T>(tile, kFoldX, line, begin, end - begin);
+    const std::int64_t out_ahead = prefetch_distance<T>(tile, kFoldOut, line, begin, end - begin);
     std::int64_t row = begin;
     for (; row < end; ++row) {
       const Cursor<Carry, T> cursor(tile, row, line);
-      cursor.template prefetch<kGroup * kStep>(tile, end - begin);
+      cursor.template prefetch<kGroup * kStep>(x_ahead, out_ahead);
       const auto position = hn::Set(DI(), static_cast<hn::TFromD<DI>>(tile.position + row));
       std::array<typename Op::V, kGroup> x;
       std::array<typename Op::State, kGroup> after;

@@ -46,11 +46,10 @@ class Cursor {
     store_as(D(), results, out_ + offset, count);
   }
 
-  // The same elements some rows further on. Rows are too far apart for the hardware to see it.
   template <int kElements>
-  HWY_INLINE void prefetch(const Tile& tile, std::int64_t rows) const {
-    prefetch_run<kElements>(x_, rows * tile.pitch[kFoldX]);
-    prefetch_run<kElements>(out_, rows * tile.pitch[kFoldOut]);
+  HWY_INLINE void prefetch(std::int64_t x_ahead, std::int64_t out_ahead) const {
+    prefetch_run<kElements>(x_, x_ahead);
+    prefetch_run<kElements>(out_, out_ahead);
   }
 
   // The rest of the tile, for lines that lie across.

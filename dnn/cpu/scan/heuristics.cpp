@@ -25,7 +25,7 @@ std::int64_t longest_to_transpose(const Scan& scan) {
   if (out == DType::kF64 || out == DType::kC128) return 4;
   if (out == DType::kC64) return 48;
   if (scan.fold == Fold::kProduct) return 40;
-  return is_half(out) ? 31 : is_integer(out) ? 8 : 22;
+  return is_half(out) ? 31 : is_integer(out) ? 12 : 22;
 }
 
 // Up to so many long interleaved lines are better woven apart than left to fill a few lanes.
@@ -74,6 +74,8 @@ bool has_enough_lines(const Problem& problem, const Machine& machine) {
   const int threads = machine.threads_for(estimated_nanoseconds(problem, kernels) / 4);
   if (threads == 1 || scan.count() > kMostLinesToCut || scan.length < 64 * threads) return true;
   const std::int64_t shares = shares_of_lines(problem, kernels);
+  // Rows that may be parted at all may be parted anywhere.
+  if (shares > scan.count() / inseparable_lines(scan)) return shares >= threads;
   constexpr double kTolerableImbalance = 1.08;
   return static_cast<double>(round_up(shares, threads)) <=
          kTolerableImbalance * static_cast<double>(shares);

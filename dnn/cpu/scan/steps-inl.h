@@ -60,6 +60,16 @@ class SingleSteps {
     const auto last = hn::Set(DI(), static_cast<Index>(used - 1));
     const auto backward_offset = [&](int k) { return tile.length - done - (k + 1) * used; };
 
+    if constexpr (kIsIndexed<Carry> && kGroup > 1) {
+      const std::int64_t lowest = tile.backward ? backward_offset(kGroup - 1) : done;
+      if (changes_nothing<kGroup>(carry, cursor.x() + lowest)) {
+        unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
+          cursor.store(carry.running[0], carry.running, lowest + k * kStep, count);
+        });
+        return true;
+      }
+    }
+
     std::array<V, kGroup> x;
     if (HWY_UNLIKELY(tile.backward)) {
       unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
@@ -71,30 +81,25 @@ class SingleSteps {
     }
 
     std::array<State, kGroup> shown;
-    if (changes_nothing(carry, x)) {
-      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA { shown[k] = carry.running; });
-    } else {
-      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
-        const auto position = static_cast<Index>(tile.position + done + k * kStep);
-        shown[k] = carry.lift(x[k], hn::Add(lanes, hn::Set(DI(), position)));
-      });
-      make_running<Op>(shown);
-      std::array<State, kGroup + 1> before;
-      before[0] = carry.running;
-      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
-        // The same bits as the last lane of the sum below, without waiting for it.
-        before[k + 1] = Op::combine(before[k], Op::each_plane([&](int i) OPSEL_INLINE_LAMBDA {
-                                      return pick(shown[k][i], last);
-                                    }));
-        shown[k] = Op::combine(before[k], shown[k]);
-      });
-      if (HWY_UNLIKELY(!are_sound(&carry, 0, x, shown, count))) return false;
-      carry.running = before[kGroup];
-      if (HWY_UNLIKELY(!kIsIndexed<Carry> && tile.exclusive)) {
-        unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
-          shown[k][0] = shifted_in(before[k][0], shown[k][0]);
-        });
-      }
+    unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
+      const auto position = static_cast<Index>(tile.position + done + k * kStep);
+      shown[k] = carry.lift(x[k], hn::Add(lanes, hn::Set(DI(), position)));
+    });
+    make_running<Op>(shown);
+    std::array<State, kGroup + 1> before;
+    before[0] = carry.running;
+    unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
+      // The same bits as the last lane of the sum below, without waiting for it.
+      before[k + 1] = Op::combine(before[k], Op::each_plane([&](int i) OPSEL_INLINE_LAMBDA {
+                                    return pick(shown[k][i], last);
+                                  }));
+      shown[k] = Op::combine(before[k], shown[k]);
+    });
+    if (HWY_UNLIKELY(!are_sound(&carry, 0, x, shown, count))) return false;
+    carry.running = before[kGroup];
+    if (HWY_UNLIKELY(!kIsIndexed<Carry> && tile.exclusive)) {
+      unrolled<kGroup>(
+          [&](int k) OPSEL_INLINE_LAMBDA { shown[k][0] = shifted_in(before[k][0], shown[k][0]); });
     }
 
     unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA { x[k] = carry.result(shown[k]); });
@@ -112,17 +117,19 @@ class SingleSteps {
   }
 
  private:
-  // New extremes soon become rare.
-  template <std::size_t kGroup>
-  static HWY_INLINE bool changes_nothing(const Carry& carry, const std::array<V, kGroup>& x) {
-    if constexpr (kIsIndexed<Carry> && kGroup > 1) {
-      auto replaces = hn::MaskFalse(D());
-      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
-        replaces = hn::Or(replaces, Op::is_replaced(carry.running[0], x[k]));
-      });
-      return hn::AllFalse(D(), replaces);
-    }
-    return false;
+  // New extremes soon become rare. Narrow elements are compared in f32, which holds the extreme
+  // too.
+  template <int kGroup>
+  static HWY_INLINE bool changes_nothing(const Carry& carry, const T* x) {
+    using Narrow = hn::ScalableTag<std::conditional_t<sizeof(T) < 8, float, T>>;
+    const auto extreme = hn::BroadcastLane<0>(
+        hn::ResizeBitCast(Narrow(), from_lanes<hn::TFromD<Narrow>>(D(), carry.running[0])));
+    auto replaces = hn::MaskFalse(Narrow());
+    unrolled<kGroup * kStep / kLanes<Narrow>>([&](int k) OPSEL_INLINE_LAMBDA {
+      replaces = hn::Or(
+          replaces, Op::is_replaced(extreme, load_as(Narrow(), x + k * kLanes<Narrow>, Whole())));
+    });
+    return hn::AllFalse(Narrow(), replaces);
   }
 };
 
