@@ -18,77 +18,85 @@ namespace opsel::dnn::cpu::HWY_NAMESPACE::pool {
 
 template <class R, class Part, auto kStage>
 struct Fold : Worker<R, Part, kStage> {
-  static constexpr std::int64_t kAhead = 512 / sizeof(typename R::Element);
+  using State = typename R::State;
 
   HWY_INLINE Fold(const Sweep& sweep, Part part) : Worker<R, Part, kStage>(sweep, part) {}
 
-  HWY_INLINE void pool(const Offsets& at, const Group<Offsets>& apart) const {
-    Group<decltype(R::identity())> states = {R::identity(), R::identity(), R::identity(),
-                                             R::identity()};
+  HWY_INLINE void pool(const Offsets& at, const Group<Offsets>& apart) {
+    const Sweep& sweep = this->sweep;
+    const State empty = this->empty(this->reducer.mark({}));
+    Group<State> states = {empty, empty, empty, empty};
     const auto* const corner = this->source(at.from);
-    for (const Tap& tap : this->sweep.taps) {
+    for (const Tap& tap : sweep.taps) {
       const auto* const from = corner + tap.offset;
+      const auto mark = this->reducer.mark(tap);
 #pragma GCC unroll 4
       for (int i = 0; i < kGroup; ++i) {
         // The first stage reads a stream for each tap, which is more than hardware follows well.
-        if (kStage == Stage::kFirst) hwy::Prefetch(from + apart[i].from + kAhead);
-        states[i] = this->add(states[i], from + apart[i].from,
-                              this->reducer.place(at.position + apart[i].position), tap);
+        if (kStage == Stage::kFirst) hwy::Prefetch(from + apart[i].from + sweep.ahead.from);
+        states[i] = this->add(states[i], from + apart[i].from, mark);
       }
     }
 #pragma GCC unroll 4
-    for (int i = 0; i < kGroup; ++i) this->store(this->divided(states[i]), at + apart[i]);
+    for (int i = 0; i < kGroup; ++i) {
+      this->note(states[i]);
+      this->store(kStage == Stage::kFirst ? states[i] : divided<R>(states[i], sweep.divisor),
+                  at + apart[i]);
+    }
   }
 };
 
 // Walks along a row of square windows, and keeps the columns that one shares with the next.
 template <class R, class Part, int kSide, int kStride>
 struct Walk : Worker<R, Part> {
-  using V = hn::Vec<typename R::D>;
+  using State = typename R::State;
   using Element = typename R::Element;
 
   HWY_INLINE Walk(const Sweep& sweep, Part part) : Worker<R, Part>(sweep, part) {
 #pragma GCC unroll 3
-    for (int i = 1; i < kSide; ++i) rows[i] = sweep.taps[i].offset;
+    for (int i = 0; i < kSide; ++i) {
+      rows[i] = i == 0 ? 0 : sweep.taps[i].offset;
+      marks[i] = this->reducer.mark({.position = sweep.taps[i].position, .weight = sweep.weight});
+    }
   }
 
-  HWY_INLINE V pool_down(const Element* from) const {
-    const Sweep& sweep = this->sweep;
+  HWY_INLINE State pool_down(const Element* from) {
     // Only the rows that no window above has read.
 #pragma GCC unroll 2
     for (int i = kSide - kStride; i < kSide; ++i) {
-      hwy::Prefetch(from + sweep.ahead + rows[i]);
+      hwy::Prefetch(from + this->sweep.ahead.from + rows[i]);
     }
-    const Tap tap = {.weight = sweep.weight};
-    V column = this->read(from, this->reducer.place(0), tap);
+    State column = this->read(from, marks[0]);
 #pragma GCC unroll 3
-    for (int i = 1; i < kSide; ++i)
-      column = this->add(column, from + rows[i], this->reducer.place(0), tap);
+    for (int i = 1; i < kSide; ++i) column = this->add(column, from + rows[i], marks[i]);
+    this->note(column);
     return column;
   }
 
-  HWY_INLINE void walk(Offsets at, std::int64_t windows) const {
+  HWY_INLINE void walk(Offsets at, std::int64_t windows) {
+    const Sweep& sweep = this->sweep;
     const Element* from = this->source(at.from);
-    std::array<V, kSide> columns;
+    std::array<State, kSide> columns;
 #pragma GCC unroll 3
-    for (int i = kStride; i < kSide; ++i, from += this->sweep.dilation)
-      columns[i] = pool_down(from);
+    for (int i = kStride; i < kSide; ++i, from += sweep.dilation) columns[i] = pool_down(from);
     do {
 #pragma GCC unroll 3
       for (int i = 0; i < kSide; ++i) {
         const bool is_kept = i + kStride < kSide;
         columns[i] = is_kept ? columns[i + kStride] : pool_down(from);
-        if (!is_kept) from += this->sweep.dilation;
+        if (!is_kept) from += sweep.dilation;
       }
-      V window = columns[0];
+      State window = columns[0];
 #pragma GCC unroll 3
-      for (int i = 1; i < kSide; ++i) window = R::combine(window, columns[i]);
-      this->store(this->divided(window), at);
-      at.to += this->sweep.lines.step.to;
+      for (int i = 1; i < kSide; ++i)
+        window = R::combine(window, R::moved(columns[i], R::shift(i)));
+      if (sweep.ahead.to != 0) this->reducer.prefetch_results(at.to + sweep.ahead.to);
+      this->store(divided<R>(window, sweep.divisor), at);
+      at = at + Offsets{.to = sweep.lines.step.to, .position = kStride};
     } while (--windows > 0);
   }
 
-  HWY_INLINE void run() const {
+  HWY_INLINE void run() {
     const Sweep& sweep = this->sweep;
     constexpr std::int64_t kStep = kLanes<typename R::D>;
     const std::int64_t last = std::max<std::int64_t>(sweep.lanes.count - kStep, 0);
@@ -96,115 +104,125 @@ struct Walk : Worker<R, Part> {
       for (std::int64_t first = 0; first < sweep.lines.count; first += sweep.chunk) {
         const Offsets at = sweep.start + sweep.outer.step * outer + sweep.lines.step * first;
         for (std::int64_t lane = 0; lane < sweep.lanes.count; lane += kStep) {
-          walk(at + this->lane_step() * std::min(lane, last),
+          walk(at + Offsets{1, 1} * std::min(lane, last),
                std::min(sweep.chunk, sweep.lines.count - first));
         }
       }
     }
+    this->reducer.finish();
   }
 
   std::array<std::int64_t, kSide> rows{};
+  std::array<typename R::Mark, kSide> marks{};
 };
 
 template <class R, int kSide, int kStride>
 HWY_NOINLINE void walk_with(const Sweep& sweep) {
   if (sweep.lanes.count >= kLanes<typename R::D>)
     return Walk<R, AllLanes, kSide, kStride>(sweep, {}).run();
-  Walk<R, FirstLanes, kSide, kStride>(sweep, {sweep.lanes.count}).run();
+  Walk<R, FewLanes, kSide, kStride>(sweep, {sweep.lanes.count}).run();
 }
 
 template <class R>
 void walk(const Sweep& sweep) {
   if (sweep.taps.size() == 2) return walk_with<R, 2, 2>(sweep);
-  (sweep.lines.step.from == sweep.dilation ? walk_with<R, 3, 1> : walk_with<R, 3, 2>)(sweep);
+  (sweep.lines.step.position == 1 ? walk_with<R, 3, 1> : walk_with<R, 3, 2>)(sweep);
 }
 
 // Four windows that are one step apart share all but three taps at each end, so together they take
-// kernel + 3 loads. The kernel must be at least 3 long.
+// kernel + 3 loads. The kernel must be at least 4 long.
 template <class R, class Part, auto kStage>
 struct Slide : Worker<R, Part, kStage> {
   using D = typename R::D;
-  using V = hn::Vec<D>;
+  using State = typename R::State;
   static constexpr int kEnd = kGroup - 1;
   static constexpr bool kDivides = R::kAverages && kStage == Stage::kSecond;
 
   HWY_INLINE Slide(const Sweep& sweep, Part part) : Worker<R, Part, kStage>(sweep, part) {}
 
-  HWY_INLINE Tap tap_at(std::int64_t step) const {
+  struct Step {
+    std::int64_t offset = 0;
+    typename R::Mark mark = {};
+    hn::Mask<D> is_real = {};
+  };
+
+  // In place of padding, it reads the nearest real element, which is in the same windows. A maximum
+  // does not mind seeing it again, and a sum masks it.
+  HWY_INLINE Step nearest(std::int64_t step, std::int64_t begin, std::int64_t end) const {
     const Sweep& sweep = this->sweep;
-    return {step * sweep.grouped.step.from, step * sweep.grouped.step.position, sweep.weight};
+    const std::int64_t real = std::min(std::max(step, begin), end - 1);
+    return {real * sweep.grouped.step.from,
+            this->reducer.mark({0, (real - begin) * sweep.grouped.step.position, sweep.weight}),
+            hn::SetMask(D(), real == step)};
   }
 
-  // In place of padding, the ends read the nearest real element, which is in the same windows. A
-  // maximum does not mind seeing it again, and a sum masks it.
   HWY_INLINE void begin_group(std::int64_t first) {
     const Sweep& sweep = this->sweep;
-    const std::int64_t begin = sweep.real_begin - first;
+    const std::int64_t begin = std::max<std::int64_t>(sweep.real_begin - first, 0);
     const std::int64_t end = sweep.real_end - first;
-#pragma GCC unroll 6
-    for (int i = 0; i < 2 * kEnd; ++i) {
-      const std::int64_t step = i < kEnd ? i : sweep.kernel - kEnd + i;
-      const std::int64_t nearest = std::min(std::max(step, begin), end - 1);
-      ends[i] = tap_at(nearest);
-      if constexpr (R::kAverages) is_real[i] = hn::SetMask(D(), nearest == step);
+    first_position = begin * sweep.grouped.step.position;
+#pragma GCC unroll 3
+    for (int i = 0; i < kEnd; ++i) {
+      heads[i] = nearest(i, begin, end);
+      tails[i] = nearest(sweep.kernel + i, begin, end);
     }
     const std::int64_t first_shared = std::max<std::int64_t>(kEnd, begin);
-    shared = tap_at(first_shared);
+    shared = nearest(first_shared, begin, end);
     shared_count = std::min(sweep.kernel, end) - first_shared;
     if constexpr (kDivides) {
 #pragma GCC unroll 4
-      for (int i = 0; i < kGroup; ++i) {
-        divisors[i] = hn::Set(D(), sweep.column_divisors[first + i]);
-      }
+      for (int i = 0; i < kGroup; ++i) divisors[i] = hn::Set(D(), sweep.column_divisors[first + i]);
     }
   }
 
-  template <class Source, class Place>
-  HWY_INLINE V read_end(const Source* corner, Place place, int i) const {
-    const V end = this->read(corner + ends[i].offset, place, ends[i]);
-    if constexpr (R::kAverages) return hn::IfThenElseZero(is_real[i], end);
-    return end;
+  template <class Source>
+  HWY_INLINE State read_step(const Source* corner, const Step& step) const {
+    const State state = this->read(corner + step.offset, step.mark);
+    if constexpr (R::kAverages) return hn::IfThenElseZero(step.is_real, state);
+    return state;
   }
 
-  HWY_INLINE void pool(const Offsets& at, const Group<Offsets>& apart) const {
+  HWY_INLINE void pool(const Offsets& at, const Group<Offsets>& apart) {
+    const Sweep& sweep = this->sweep;
     const auto* const corner = this->source(at.from);
-    const auto place = this->reducer.place(at.position);
-    V middle = R::identity();
-    Tap tap = shared;
-    const auto* from = corner + tap.offset;
-    for (std::int64_t left = shared_count; left > 0; --left) {
-      middle = this->add(middle, from, place, tap);
-      from += this->sweep.grouped.step.from;
-      tap.position += this->sweep.grouped.step.position;
+    State middle = read_step(corner, shared);
+    auto mark = shared.mark;
+    const auto* from = corner + shared.offset;
+    for (std::int64_t left = shared_count; left > 1; --left) {
+      from += sweep.grouped.step.from;
+      mark = R::moved(mark, R::shift(sweep.grouped.step.position));
+      middle = this->add(middle, from, mark);
     }
-    Group<V> windows;
+    Group<State> windows;
     windows[kEnd] = middle;
 #pragma GCC unroll 3
-    for (int i = kEnd - 1; i >= 0; --i) {
-      windows[i] = R::combine(windows[i + 1], read_end(corner, place, i));
-    }
-    V tail = read_end(corner, place, kEnd);
+    for (int i = kEnd - 1; i >= 0; --i)
+      windows[i] = this->then(read_step(corner, heads[i]), windows[i + 1]);
+    State tail = read_step(corner, tails[0]);
 #pragma GCC unroll 3
     for (int i = 1; i < kGroup; ++i) {
-      if (i > 1) tail = R::combine(tail, read_end(corner, place, kEnd + i - 1));
-      windows[i] = R::combine(windows[i], tail);
+      if (i > 1) tail = this->then(tail, read_step(corner, tails[i - 1]));
+      windows[i] = this->then(windows[i], tail);
     }
+    this->note(windows[0]);
+    this->note(tail);
     // Backwards, so that windows past the last are overwritten by it.
 #pragma GCC unroll 4
     for (int i = kEnd; i >= 0; --i) {
       if constexpr (kDivides) {
-        const V row = hn::Set(D(), this->sweep.row_divisors[at.row]);
+        const auto row = hn::Set(D(), sweep.row_divisors[at.row]);
         windows[i] = hn::Div(windows[i], hn::Mul(row, divisors[i]));
       }
-      this->store(windows[i], at + apart[i]);
+      this->store(windows[i], at + Offsets{.to = apart[i].to, .position = first_position});
     }
   }
 
-  std::array<Tap, 2 * kEnd> ends;
-  std::array<hn::Mask<D>, 2 * kEnd> is_real{};
-  Tap shared;
+  std::array<Step, kEnd> heads;
+  std::array<Step, kEnd> tails;
+  Step shared;
   std::int64_t shared_count = 0;
-  Group<V> divisors{};
+  std::int64_t first_position = 0;
+  Group<hn::Vec<D>> divisors{};
 };
 
 }  // namespace opsel::dnn::cpu::HWY_NAMESPACE::pool

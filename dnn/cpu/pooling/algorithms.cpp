@@ -1,28 +1,49 @@
 #include "dnn/cpu/pooling/algorithms.h"
 
+#include <array>
+
 #include "dnn/adapters/adapters.h"
 #include "dnn/cpu/pooling/pass.h"
 
 namespace opsel::dnn::cpu {
 
-using namespace pooling;
+std::span<const pooling::PassAlgorithm* const> pooling::passes_for(bool is_max, bool is_backward) {
+  static const std::array kForward = {&whole_planes(), &separable(),    &channels(),   &strips(),
+                                      &rows(),         &long_windows(), &transposed(), &portable()};
+  static const std::array kAverageBackward = {&channels(), &strips(), &transposed(), &portable()};
+  static const std::array kMaxBackward = {&scatter()};
+  if (!is_backward) return kForward;
+  if (is_max) return kMaxBackward;
+  return kAverageBackward;
+}
+
+namespace {
+
+// A copy and a vector kernel beat `portable`, which is the last.
+std::vector<const Algorithm*> with_dense_copy(
+    std::span<const pooling::PassAlgorithm* const> passes) {
+  std::vector<const Algorithm*> algorithms(passes.begin(), passes.end());
+  algorithms.insert(algorithms.end() - 1, &dense_copy());
+  return algorithms;
+}
+
+}  // namespace
 
 const Algorithm& onednn_pooling();
 
 std::vector<const Algorithm*> pooling_algorithms() {
-  return {
-      &whole_planes(),   &separable(),  &channels(),   &strips(),
-      &rows(),           &transposed(), &dense_copy(), &portable(),
+  std::vector algorithms =
+      with_dense_copy(pooling::passes_for(/*is_max=*/false, /*is_backward=*/false));
 #if OPSEL_WITH_ONEDNN
-      &onednn_pooling(),
+  algorithms.push_back(&onednn_pooling());
 #endif
-  };
+  return algorithms;
 }
 
-std::vector<const Algorithm*> max_pool_backward_algorithms() { return {&scatter()}; }
+std::vector<const Algorithm*> max_pool_backward_algorithms() { return {&pooling::scatter()}; }
 
 std::vector<const Algorithm*> avg_pool_backward_algorithms() {
-  return {&channels(), &transposed(), &dense_copy(), &portable()};
+  return with_dense_copy(pooling::passes_for(/*is_max=*/false, /*is_backward=*/true));
 }
 
 }  // namespace opsel::dnn::cpu

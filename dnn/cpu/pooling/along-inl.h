@@ -1,4 +1,4 @@
-// Kernels whose windows lie along the lanes of a vector.
+// The second stage for windows that lie along the lanes of a vector.
 #if defined(OPSEL_DNN_CPU_POOLING_ALONG_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef OPSEL_DNN_CPU_POOLING_ALONG_INL_H_
 #undef OPSEL_DNN_CPU_POOLING_ALONG_INL_H_
@@ -6,28 +6,31 @@
 #define OPSEL_DNN_CPU_POOLING_ALONG_INL_H_
 #endif
 
-#include <hwy/cache_control.h>
-
 #include <algorithm>
 #include <array>
+#include <numeric>
 
 #include "dnn/cpu/pooling/worker-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opsel::dnn::cpu::HWY_NAMESPACE::pool {
 
-// Pools a window at every lane with shifted loads, then keeps those that the stride asks for.
+// Pools a window at every lane, then keeps those that the stride asks for.
 template <class R, class Part, auto kStrided>
 struct Along : Worker<R, Part, Stage::kSecond> {
   using D = typename R::D;
   using DU = hn::RebindToUnsigned<D>;
-  using V = hn::Vec<D>;
+  using Lane = typename R::Lane;
+  using State = typename R::State;
   static constexpr std::int64_t kStep = kLanes<D>;
 
   HWY_INLINE Along(const Sweep& sweep, Part part)
       : Worker<R, Part, Stage::kSecond>(sweep, part),
         starts(hn::Mul(hn::Iota(DU(), 0), all(sweep.lanes.step.from))),
-        reach((std::min(kStep, sweep.lanes.count) - 1) * sweep.lanes.step.from + 1) {}
+        reach((std::min(kStep, sweep.lanes.count) - 1) * sweep.lanes.step.from + 1),
+        // A load of 64 bytes would nearly always straddle two cache lines, and cost two shuffles.
+        shuffled(kHasMaskRegisters && sweep.dilation == 1 ? std::min(sweep.kernel - 1, kStep) : 0) {
+  }
 
   static HWY_INLINE hn::Vec<DU> all(std::int64_t value) {
     return hn::Set(DU(), static_cast<hn::TFromD<DU>>(value));
@@ -37,50 +40,84 @@ struct Along : Worker<R, Part, Stage::kSecond> {
     return {.from = kStrided ? this->sweep.lanes.step.from : 1, .to = 1, .column = 1};
   }
 
-  HWY_INLINE Group<V> at_every_lane(const hn::TFromD<D>* from, const Group<Offsets>& apart) const {
-    const std::int64_t dilation = this->sweep.dilation;
-    Group<V> windows;
+  HWY_INLINE Group<State> read_group(const Lane* from, const Group<Offsets>& apart) const {
+    Group<State> states;
 #pragma GCC unroll 4
-    for (int i = 0; i < kGroup; ++i) windows[i] = this->load(from + apart[i].from);
-    std::int64_t left = this->sweep.kernel - 1;
-    for (; left >= 2; left -= 2) {
-      const auto* const next = from + dilation;
-      from = next + dilation;
+    for (int i = 0; i < kGroup; ++i)
+      states[i] = R::load_carrier(from + apart[i].from, this->sweep.carrier_gap);
+    return states;
+  }
+
+  // Lane numbers from `first` on. Counting them up in a register would make each tap wait for the
+  // last.
+  static HWY_INLINE hn::Vec<DU> lanes_from(std::int64_t first) {
+    static constexpr auto kNumbers = [] {
+      std::array<hn::TFromD<DU>, 2 * kStep> numbers{};
+      std::iota(numbers.begin(), numbers.end(), 0);
+      return numbers;
+    }();
+    return hn::LoadU(DU(), &kNumbers[first]);
+  }
+
+  // The first shuffled + 1 taps, which lie in two vectors.
+  HWY_INLINE Group<State> by_shuffles(Group<State> low, Group<State> high) const {
+    std::int64_t covered = 1;
+    // A maximum may see a tap twice, so any window is a few overlapping ones that doubling makes.
+    if constexpr (!R::kAverages) {
+      for (; shuffled >= 5 * covered; covered *= 2) {
+        const auto lanes = lanes_from(covered);
 #pragma GCC unroll 4
-      for (int i = 0; i < kGroup; ++i) {
-        windows[i] = R::combine(R::combine(windows[i], this->load(next + apart[i].from)),
-                                this->load(from + apart[i].from));
+        for (int i = 0; i < kGroup; ++i) {
+          low[i] = R::combine(low[i], look_up<R>(lanes, low[i], high[i]));
+          high[i] = R::combine(high[i], look_up<R>(lanes, high[i], high[i]));
+        }
       }
     }
-    if (left == 0) return windows;
+    Group<State> windows = low;
+    for (std::int64_t tap = shuffled + 1 - covered; tap > 0; tap -= covered) {
+      const auto lanes = lanes_from(tap);
 #pragma GCC unroll 4
-    for (int i = 0; i < kGroup; ++i) {
-      windows[i] = R::combine(windows[i], this->load(from + dilation + apart[i].from));
+      for (int i = 0; i < kGroup; ++i)
+        windows[i] = R::combine(windows[i], look_up<R>(lanes, low[i], high[i]));
+    }
+    return windows;
+  }
+
+  HWY_INLINE Group<State> at_every_lane(const Lane* from, const Group<Offsets>& apart) const {
+    Group<State> windows = read_group(from, apart);
+    if (kHasMaskRegisters && shuffled > 0)
+      windows = by_shuffles(windows, read_group(from + kStep, apart));
+    for (std::int64_t tap = shuffled + 1; tap < this->sweep.kernel; ++tap) {
+      const Group<State> later = read_group(from + tap * this->sweep.dilation, apart);
+#pragma GCC unroll 4
+      for (int i = 0; i < kGroup; ++i) windows[i] = R::combine(windows[i], later[i]);
+    }
+    return windows;
+  }
+
+  HWY_INLINE Group<State> at_strided_lanes(const Lane* from, const Group<Offsets>& apart) const {
+    Group<State> windows = {R::identity(), R::identity(), R::identity(), R::identity()};
+    const auto lanes = hn::And(starts, all(kStep - 1));
+    for (std::int64_t passed = 0; passed < reach; passed += kStep) {
+      const Group<State> later = at_every_lane(from + passed, apart);
+      const auto is_later = hn::RebindMask(D(), hn::Ge(starts, all(passed)));
+#pragma GCC unroll 4
+      for (int i = 0; i < kGroup; ++i) {
+        windows[i] = select<R>(is_later, look_up<R>(lanes, later[i]), windows[i]);
+      }
     }
     return windows;
   }
 
   HWY_INLINE void pool(const Offsets& at, const Group<Offsets>& apart) const {
-    Group<V> windows = at_every_lane(this->source(at.from), apart);
-    if constexpr (kStrided) {
-      const auto picks = hn::IndicesFromVec(D(), hn::And(starts, all(kStep - 1)));
-#pragma GCC unroll 4
-      for (V& window : windows) window = hn::TableLookupLanes(window, picks);
-      for (std::int64_t passed = kStep; passed < reach; passed += kStep) {
-        const Group<V> later = at_every_lane(this->source(at.from + passed), apart);
-        const auto is_later = hn::RebindMask(D(), hn::Ge(starts, all(passed)));
-#pragma GCC unroll 4
-        for (int i = 0; i < kGroup; ++i) {
-          windows[i] = hn::IfThenElse(is_later, hn::TableLookupLanes(later[i], picks), windows[i]);
-        }
-      }
-    }
+    const Lane* const from = this->source(at.from);
+    Group<State> windows = kStrided ? at_strided_lanes(from, apart) : at_every_lane(from, apart);
 #pragma GCC unroll 4
     for (int i = 0; i < kGroup; ++i) {
       const Offsets here = at + apart[i];
       if constexpr (R::kAverages) {
-        const V columns = hn::LoadU(D(), this->sweep.column_divisors + here.column);
-        const V row = hn::Set(D(), this->sweep.row_divisors[here.row]);
+        const auto columns = hn::LoadU(D(), this->sweep.column_divisors + here.column);
+        const auto row = hn::Set(D(), this->sweep.row_divisors[here.row]);
         windows[i] = hn::Div(windows[i], hn::Mul(row, columns));
       }
       this->store(windows[i], here);
@@ -89,62 +126,12 @@ struct Along : Worker<R, Part, Stage::kSecond> {
 
   hn::Vec<DU> starts;  // Where each lane's window starts.
   std::int64_t reach;
+  std::int64_t shuffled;  // How many taps after the first come from shuffles, and not from loads.
 };
 
 template <class R>
 void along_out(const Sweep& sweep) {
   (sweep.lanes.step.from == 1 ? run<Along, R, false> : run<Along, R, true>)(sweep);
-}
-
-// Reduces each plane to one vector, then as many such vectors as they have lanes to one of results.
-template <class R>
-void whole_planes(const Sweep& sweep) {
-  using D = typename R::D;
-  using V = hn::Vec<D>;
-  constexpr std::int64_t kStep = kLanes<D>;
-  constexpr int kTogether = std::min<int>(kGroup, kStep);
-  const std::int64_t rest = sweep.lanes.count % kStep;
-  const std::int64_t body = sweep.lanes.count - rest;
-  const Worker<R, AllLanes> whole(sweep, {});
-  const Worker<R, FirstLanes> tail(sweep, {rest});
-  const R& reducer = whole.reducer;
-  const auto& [planes, step] = whole.sweep.grouped;
-  const Tap tap = {.weight = sweep.weight};
-
-  for (std::int64_t first = 0; first < planes; first += kStep) {
-    const Offsets at = sweep.start + step * first;
-    const std::int64_t count = std::min(kStep, planes - first);
-    Square<D> partial;
-    if (count < kStep) partial.fill(R::identity());
-    for (std::int64_t plane = 0; plane < count; plane += kTogether) {
-      std::array<const typename R::Element*, kTogether> from;
-      std::array<V, kTogether> states;
-#pragma GCC unroll 4
-      for (int i = 0; i < kTogether; ++i) {
-        from[i] = whole.source(at.from) + std::min(plane + i, count - 1) * step.from;
-        states[i] = R::identity();
-      }
-      for (std::int64_t lane = 0; lane < body; lane += kStep) {
-#pragma GCC unroll 4
-        for (int i = 0; i < kTogether; ++i) {
-          hwy::Prefetch(from[i] + lane + kTogether * step.from);
-          states[i] = reducer.add(states[i], whole.load(from[i] + lane), reducer.place(lane), tap);
-        }
-      }
-#pragma GCC unroll 4
-      for (int i = 0; i < kTogether; ++i) {
-        const V ended = reducer.add(states[i], tail.load(from[i] + body), reducer.place(body), tap);
-        partial[plane + i] = hn::IfThenElse(hn::FirstN(D(), rest), ended, states[i]);
-      }
-    }
-    for (int vectors = kStep / 2; vectors > 0; vectors /= 2) {
-      for (int i = 0; i < vectors; ++i) {
-        partial[i] = R::combine(hn::ConcatEven(D(), partial[2 * i + 1], partial[2 * i]),
-                                hn::ConcatOdd(D(), partial[2 * i + 1], partial[2 * i]));
-      }
-    }
-    Worker<R, FirstLanes>(sweep, {count}).store(whole.divided(partial[0]), at);
-  }
 }
 
 }  // namespace opsel::dnn::cpu::HWY_NAMESPACE::pool

@@ -12,14 +12,8 @@ namespace {
 
 // The longest list of taps that a result needs.
 std::int64_t longest_list(const Pooling& pooling) {
-  if (!pooling.is_backward) return most_taps(pooling.window);
-  std::int64_t windows = 1;
-  for (const Axis& axis : {pooling.window.depth, pooling.window.height, pooling.window.width}) {
-    const std::int64_t across =
-        axis.is_uneven ? ceil_div(axis.output, axis.input) + 1 : ceil_div(axis.kernel, axis.stride);
-    windows *= std::min(across, axis.output);
-  }
-  return windows;
+  const auto [depth, height, width] = runs_of(pooling);
+  return depth.most_sources() * height.most_sources() * width.most_sources();
 }
 
 class ChannelsPass final : public Pass {
@@ -28,42 +22,39 @@ class ChannelsPass final : public Pass {
       : pooling_(pooling),
         source_(pooling.is_backward ? pooling.pooled : pooling.image),
         target_(pooling.is_backward ? pooling.image : pooling.pooled),
-        axes_{Runs(pooling.window.depth), Runs(pooling.window.height), Runs(pooling.window.width)},
+        axes_(runs_of(pooling)),
         kernels_(kernels_for(pooling, tuning.isa, longest_list(pooling))),
-        walks_(kernels_.walk && !pooling.is_backward && walks(pooling.window.width)) {
+        walks_(kernels_.walk && !pooling.is_backward && walks(pooling.window.width)),
+        prefetches_results_(is_beyond_cache(pooling)) {
     const Window& window = pooling.window;
     // A walk starts by reading again the columns that overlapping windows share.
     const std::int64_t shortest = window.width.kernel > window.width.stride ? 8 : 1;
     const std::int64_t pixels =
         tuning.tile_bytes / kWalksPerTile / (pooling.channels * size_of(pooling.dtype));
     walk_length_ = std::max(shortest, pixels / window.width.stride);
-    // Hardware prefetching is as good while whole cache lines come from a cache.
-    prefetches_ = tuning.isa < Isa::kAvx512 ||
-                  pooling.planes() * (window.inputs() + window.outputs()) * size_of(pooling.dtype) >
-                      kCachedBytes;
     const auto side = pooling.is_backward ? &Axis::input : &Axis::output;
     const std::int64_t results = pooling.is_backward ? window.inputs() : window.outputs();
     const std::int64_t bytes_each =
         ceil_div(window.inputs() + window.outputs(), results) * size_of(pooling.dtype);
-    tiles_ = Tiles::of_at_most(
-        tuning.budget(pooling.planes() * results, bytes_each),
-        {pooling.batch, window.depth.*side, window.height.*side, window.width.*side,
-         pooling.channels},
-        {pooling.channels < kGroup * kernels_.fold.lanes && results == 1 ? kGroup : 1, 1, kGroup,
-         kGroup, kGroup * kernels_.fold.lanes});
+    tiles_ =
+        Tiles::of_at_most(tuning.budget(pooling.planes() * results, bytes_each),
+                          {pooling.batch, window.depth.*side, window.height.*side,
+                           window.width.*side, pooling.channels},
+                          {pooling.channels < kGroup * kernels_.lanes && results == 1 ? kGroup : 1,
+                           1, kGroup, kGroup, kGroup * kernels_.lanes});
     reserve(longest_list(pooling) * std::int64_t{sizeof(Tap)});
   }
 
   void run(const Pointers& data, Range numbers, std::byte* scratch) const override {
-    Cursor cursor = {sweep_of(pooling_, data), reinterpret_cast<Tap*>(scratch)};
+    Cursor cursor = {{operands_of(pooling_, data)}, reinterpret_cast<Tap*>(scratch)};
     tiles_.for_each(numbers, [&](const Tiles::Tile& tile) {
       const auto& [images, layers, rows, columns, channels] = tile;
       cursor.sweep.lanes.count = channels.size();
       for (std::int64_t layer = layers.begin; layer < layers.end; ++layer) {
-        for_each_run(0, {layer, layer + 1}, [&](const Run& z) {
-          for_each_run(1, rows, [&](const Run& y) {
-            for_each_run(2, columns,
-                         [&](const Run& x) { pool(cursor, images, channels.begin, z, y, x); });
+        axes_[0].for_each({layer, layer + 1}, [&](const Run& z) {
+          axes_[1].for_each(rows, [&](const Run& y) {
+            axes_[2].for_each(columns,
+                              [&](const Run& x) { pool(cursor, images, channels.begin, z, y, x); });
           });
         });
       }
@@ -72,21 +63,13 @@ class ChannelsPass final : public Pass {
 
  private:
   // Each vector of channels walks over a few pixels, which stay in the nearest cache for the next.
-
   static constexpr std::int64_t kWalksPerTile = 128;
-  static constexpr std::int64_t kCachedBytes = 4 << 20;
 
   struct Cursor {
     Sweep sweep;
     Tap* room;
     std::array<std::int64_t, 3> listed = {};  // The shape of the window whose taps are in `room`.
   };
-
-  template <class Visit>
-  void for_each_run(int axis, Range results, Visit visit) const {
-    if (pooling_.is_backward) return axes_[axis].backward(results, visit);
-    axes_[axis].forward(results, visit);
-  }
 
   [[gnu::noinline]] void pool(Cursor& cursor, Range images, std::int64_t channel, const Run& z,
                               const Run& y, const Run& x) const {
@@ -95,7 +78,7 @@ class ChannelsPass final : public Pass {
     const bool is_walk = walks_ && x.taps.count == window.width.kernel &&
                          z.taps.count * y.taps.count == window.width.kernel;
     if (pooling_.is_backward) {
-      sweep.taps = list_shares(pooling_, {z.taps, y.taps, x.taps}, cursor.room);
+      sweep.taps = list_shares(pooling_, z, y, &x, cursor.room);
     } else {
       if (const std::array shape = {z.taps.count, y.taps.count, is_walk ? 1 : x.taps.count};
           shape != cursor.listed) {
@@ -121,9 +104,10 @@ class ChannelsPass final : public Pass {
     sweep.lines = along;
     sweep.dilation = source_.width;
     sweep.chunk = walk_length_;
-    sweep.ahead = prefetches_ ? walk_length_ * along.step.from : 0;
+    sweep.ahead = along.step * walk_length_;
+    if (!prefetches_results_) sweep.ahead.to = 0;
     for (std::int64_t i = 0; i < batch.count; ++i, sweep.start = sweep.start + batch.step) {
-      kernels_.walk.run(sweep);
+      kernels_.walk(sweep);
     }
   }
 
@@ -133,28 +117,47 @@ class ChannelsPass final : public Pass {
   std::array<Runs, 3> axes_;
   Kernels kernels_;
   bool walks_;
+  bool prefetches_results_;
   std::int64_t walk_length_;
-  bool prefetches_;
 };
 
 class Channels final : public PassAlgorithm {
  public:
-  Channels() : PassAlgorithm("channels", 1, {512, 128, 2048}) {}
+  static constexpr double kTileBytes = 128 << 10;  // Typical, once threads have shared them.
+
+  Channels() : PassAlgorithm("channels", 2, {512, 128, 2048}) {}
 
   Availability accepts(const Pooling& pooling, Isa isa) const override {
-    const auto& [depth, height, width] = pooling.window;
     if (!is_contiguous_along(pooling, &PoolStrides::channel)) {
       return "the channels are not contiguous in every operand";
     }
-    if (!kernels_for(pooling, isa, 1).fold) return "it has no kernel for this type";
     if (longest_list(pooling) > 1 << 20) return "a window has more than 2^20 elements";
-    if (pooling.is_backward && std::max({depth.dilation, height.dilation, width.dilation}) > 1) {
-      return "it has no backward pass for dilated windows";
-    }
-    if (pooling.has_indices() && positions_in_tile(pooling.window, 1, 1) > INT32_MAX) {
-      return "the indices in a window are more than 2^31 apart";
-    }
+    if (!kernels_for(pooling, isa, longest_list(pooling)).fold) return kNoKernel;
     return kAvailable;
+  }
+
+  Work work(const Pooling& pooling, Isa isa) const override {
+    const Kernels kernels = kernels_for(pooling, isa);
+    const auto [depth, height, width] = runs_of(pooling);
+    const Axis& row = pooling.window.width;
+    const double pixels = steps(depth.results()) * steps(height.results()) * steps(width.results());
+    const double taps = depth.mean_sources() * height.mean_sources() * width.mean_sources();
+    const double runs = steps(depth.results()) * height.count() * width.count();
+    const double images = std::clamp(kTileBytes * steps(pooling.batch) / steps(bytes_of(pooling)),
+                                     1.0, steps(pooling.batch));
+    const double calls = runs * steps(pooling.batch) / images;
+    const double vectors = steps(pooling.batch) * pixels * steps(pooling.channels, kernels.lanes);
+    const bool is_walked = kernels.walk != nullptr && !pooling.is_backward && walks(row) &&
+                           depth.most_sources() * height.most_sources() == row.kernel;
+    Work each = is_walked ? Work{.taps = steps(row.kernel * row.stride),
+                                 .merges = steps(row.kernel - 1),
+                                 .results = 1}
+                          : Work{.taps = taps, .results = 1, .loops = 1.0 / kGroup};
+    if (pooling.channels < kernels.lanes) each.partials = each.taps + 1;
+    // On average a call repeats some work to fill its last group.
+    const double repeated = is_walked ? 0 : std::max(calls * kGroup - vectors, calls);
+    return each * (vectors + repeated) +
+           Work{.calls = calls, .scalars = calls * taps * (pooling.is_backward ? 4 : 1)};
   }
 
   PassPtr make(const Pooling& pooling, const Tuning& tuning) const override {

@@ -9,7 +9,9 @@
 #include "dnn/cpu/dispatch.h"
 #include "dnn/cpu/pooling/across-inl.h"
 #include "dnn/cpu/pooling/along-inl.h"
+#include "dnn/cpu/pooling/indexed-inl.h"
 #include "dnn/cpu/pooling/lookup-inl.h"
+#include "dnn/cpu/pooling/reduce-inl.h"
 
 // This target's one gain over the one before is in rounding to bf16, so it compiles nothing else.
 #undef OPSEL_ADDS_ONLY_BF16
@@ -22,40 +24,38 @@ namespace {
 
 template <class R>
 void clear(void* carriers, std::int64_t count) {
-  using D = typename R::D;
-  for (std::int64_t i = 0; i < count; i += kLanes<D>) {
-    hn::StoreU(R::identity(), D(), static_cast<hn::TFromD<D>*>(carriers) + i);
+  for (std::int64_t i = 0; i < count; i += kLanes<typename R::D>) {
+    R::store_carrier(R::identity(), static_cast<typename R::Lane*>(carriers) + i, count,
+                     AllLanes());
   }
 }
 
-template <class R>
-pooling::Kernels direct() {
+// Enough for every window in both layouts.
+template <class R, bool kUnrolls = false>
+pooling::Kernels basic() {
   pooling::Kernels kernels;
-  kernels.fold = {run<Fold, R, Stage::kOnly>, kLanes<typename R::D>};
-  return kernels;
-}
-
-template <class R, class Direct = R>
-pooling::Kernels with_whole_planes() {
-  pooling::Kernels kernels = direct<Direct>();
-  kernels.whole_planes = {whole_planes<R>, kLanes<typename R::D>};
+  kernels.lanes = kLanes<typename R::D>;
+  kernels.lane_bytes = sizeof(typename R::Lane);
+  kernels.carrier_bytes = R::kVectors * kernels.lane_bytes;
   kernels.positions = R::kPositions;
+  kernels.fold = {run<Fold, R, Stage::kOnly>, kernels.lanes};
+  kernels.lookup = lookup<R, kUnrolls>;
+  kernels.long_windows = long_windows<R>;
   return kernels;
 }
 
-template <class R, class Direct = R>
+// For the types that networks use.
+template <class R>
 pooling::Kernels complete() {
-  constexpr std::int64_t kStep = kLanes<typename R::D>;
-  pooling::Kernels kernels = with_whole_planes<R, Direct>();
-  kernels.fold_in = {run<Fold, R, Stage::kFirst>, kStep};
-  kernels.fold_out = {run<Fold, R, Stage::kSecond>, kStep};
-  kernels.lookup = {lookup<R>, kStep};
-  kernels.slide_in = {run<Slide, R, Stage::kFirst>, kStep};
-  kernels.slide_out = {run<Slide, R, Stage::kSecond>, kStep};
-  kernels.along_out = {along_out<R>, kStep};
-  if constexpr (std::is_same_v<R, Direct>) kernels.walk = {walk<R>, kStep};
+  pooling::Kernels kernels = basic<R, kHasMaskRegisters>();
+  kernels.walk = walk<R>;
+  kernels.whole_planes = whole_planes<R>;
+  kernels.fold_in = {run<Fold, R, Stage::kFirst>, kernels.lanes};
+  kernels.fold_out = {run<Fold, R, Stage::kSecond>, kernels.lanes};
+  kernels.slide_in = {run<Slide, R, Stage::kFirst>, kernels.lanes};
+  kernels.slide_out = {run<Slide, R, Stage::kSecond>, kernels.lanes};
+  kernels.along_out = {along_out<R>, kernels.lanes};
   kernels.clear = clear<R>;
-  kernels.carrier_bytes = sizeof(hn::TFromD<typename R::D>);
   return kernels;
 }
 
@@ -63,38 +63,42 @@ pooling::Kernels complete() {
 pooling::Kernels select_maximum(DType dtype) {
   switch (size_of(dtype)) {
     case 1:
-      return dtype == DType::kU8 ? direct<Maximum<std::uint8_t>>() : direct<Maximum<std::int8_t>>();
+      return dtype == DType::kU8 ? basic<Maximum<std::uint8_t>>() : basic<Maximum<std::int8_t>>();
     case 2:
       return complete<Maximum<std::int16_t>>();
     case 4:
       return complete<Maximum<std::int32_t>>();
     default:
-      return with_whole_planes<Maximum<std::int64_t>>();
+      return basic<Maximum<std::int64_t>>();
   }
 }
 
-pooling::Kernels select_indexed_maximum(DType dtype, bool is_far) {
-  return visit_dtype(dtype, [is_far]<class T>() -> pooling::Kernels {
+pooling::Kernels select_indexed_maximum(DType dtype) {
+  return visit_dtype(dtype, []<class T>() -> pooling::Kernels {
     if constexpr (kIsComplex<T> || std::is_same_v<T, bool>) {
       return {};
-    } else if constexpr (sizeof(T) == sizeof(double)) {
-      return direct<OrderedMaximum<T, T>>();
-    } else if constexpr (std::is_integral_v<T>) {
-      return direct<OrderedMaximum<T, std::int32_t>>();
     } else if constexpr (std::is_same_v<T, float>) {
-      return complete<PackedMaximum<std::int64_t>, OrderedMaximum<float, float>>();
+      return complete<IndexedMaximum<T, T>>();
+    } else if constexpr (sizeof(T) == sizeof(double)) {
+      return basic<IndexedMaximum<T, T>>();
     } else {
-      return is_far ? direct<OrderedMaximum<T, float>>()
-                    : complete<PackedMaximum<std::int32_t>, OrderedHalfMaximum>();
+      return basic<
+          IndexedMaximum<T, std::conditional_t<std::is_integral_v<T>, std::int32_t, float>>>();
     }
   });
 }
 
-pooling::Kernels select_sum(DType dtype, bool is_long) {
-  if (dtype == DType::kF64) return with_whole_planes<Sum<double, double>>();
-  if (!is_f32_or_half(dtype)) return {};
-  return visit_f32_or_half(dtype, [is_long]<class T> {
-    return is_long ? with_whole_planes<Sum<T, double>>() : complete<Sum<T, float>>();
+pooling::Kernels select_sum(DType dtype) {
+  return visit_dtype(dtype, []<class T>() -> pooling::Kernels {
+    if constexpr (kIsComplex<T> || std::is_same_v<T, bool> || std::is_same_v<T, std::int64_t>) {
+      return {};
+    } else if constexpr (std::is_same_v<T, double> || std::is_same_v<T, std::int32_t>) {
+      return basic<Sum<T, double>>();
+    } else if constexpr (std::is_integral_v<T>) {
+      return basic<Sum<T, float>>();
+    } else {
+      return complete<Sum<T, float>>();
+    }
   });
 }
 #endif
@@ -109,9 +113,9 @@ pooling::Kernels select_pooling(pooling::Reduction reduction, DType dtype) {
   return {};
 #else
   if (reduction == kMaximum) return pool::select_maximum(dtype);
-  if (reduction == kSum || reduction == kLongSum)
-    return pool::select_sum(dtype, reduction == kLongSum);
-  return pool::select_indexed_maximum(dtype, reduction == kFarIndexedMaximum);
+  if (reduction == kSum) return pool::select_sum(dtype);
+  if (reduction == kNarrowIndexedMaximum) return pool::complete<pool::NarrowMaximum>();
+  return pool::select_indexed_maximum(dtype);
 #endif
 }
 

@@ -11,9 +11,8 @@ namespace opsel::dnn::cpu::pooling {
 enum class Reduction : std::uint8_t {
   kMaximum,
   kIndexedMaximum,
-  kFarIndexedMaximum,  // For windows whose indices are 2^15 or more apart.
+  kNarrowIndexedMaximum,  // For types of 16 bits, with twice the lanes.
   kSum,
-  kLongSum,  // Carried in f64.
 };
 
 // The vector kernels of one reduction and type. Those that it lacks are null.
@@ -21,28 +20,32 @@ enum class Reduction : std::uint8_t {
 // Pooling one axis at a time leaves partial results in between, as carriers: sums, or integers
 // that are ordered as the elements are and may hold their positions too.
 struct Kernels {
-  SweepKernel fold;  // Elements to results, over a list of taps.
-  // Elements to results, for the commonest windows: see `walks`. It takes a list of rows, and walks
-  // along `lines`, in blocks of `chunk`, with columns `dilation` apart.
-  SweepKernel walk;
-  SweepKernel whole_planes;  // Elements to one result for each of `grouped`, over all of `lanes`.
-  SweepKernel lookup;        // Elements to results, over a list of rows and then within each strip.
-
-  SweepKernel fold_in;    // Elements to carriers, over a list of taps.
-  SweepKernel fold_out;   // Carriers to results, likewise.
-  SweepKernel slide_in;   // Elements to carriers, with windows one step of `grouped` apart.
-  SweepKernel slide_out;  // Carriers to results, likewise.
-  SweepKernel along_out;  // Carriers to results, with windows along the lanes.
-  // Fills whole vectors with the carrier that stands for padding.
-  void (*clear)(void* carriers, std::int64_t count) = nullptr;
+  std::int64_t lanes = 0;
+  std::int64_t lane_bytes = 0;
   std::int64_t carrier_bytes = 0;
-  // How many positions a carrier can tell apart.
-  std::int64_t positions = INT64_MAX;
+  std::int64_t positions = INT64_MAX;  // How many a carrier can tell apart.
+
+  // These go from elements to results.
+  SweepKernel fold = {};  // Over a list of taps.
+  // For the commonest windows: see `walks`. It takes a list of rows, and walks along `lines`, in
+  // blocks of `chunk`, with columns `dilation` apart.
+  void (*walk)(const Sweep&) = nullptr;
+  void (*lookup)(const StripSweep&) = nullptr;
+  void (*long_windows)(const WindowSweep&) = nullptr;
+  void (*whole_planes)(const WindowSweep&) = nullptr;
+
+  SweepKernel fold_in = {};    // Elements to carriers, over a list of taps.
+  SweepKernel fold_out = {};   // Carriers to results, likewise.
+  SweepKernel slide_in = {};   // Elements to carriers, with windows one step of `grouped` apart.
+  SweepKernel slide_out = {};  // Carriers to results, likewise.
+  SweepKernel along_out = {};  // Carriers to results, with windows along the lanes.
+  // Fills whole vectors with the carrier that stands for padding. `count` is the carriers' gap too.
+  void (*clear)(void* carriers, std::int64_t count) = nullptr;
 };
 
 // Whether the slides can pool along this axis.
 inline bool slides(const Axis& axis) {
-  return !axis.is_uneven && axis.stride == 1 && axis.dilation == 1 && axis.kernel >= kGroup - 1;
+  return !axis.is_uneven && axis.stride == 1 && axis.dilation == 1 && axis.kernel >= kGroup;
 }
 
 // Whether `walk` can pool along this axis, given as many rows as the kernel is long.

@@ -12,165 +12,211 @@
 #include <algorithm>
 #include <array>
 
-#include "dnn/cpu/pooling/worker-inl.h"
+#include "dnn/cpu/pooling/reducers-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opsel::dnn::cpu::HWY_NAMESPACE::pool {
 
-// kSide is the length of a square window, or 0 for any window. `Part` is for loads.
-template <class R, class Part, int kSide>
-struct Lookup : Worker<R, Part> {
+using pooling::Loop;
+using pooling::Offsets;
+using pooling::Strip;
+using pooling::StripSweep;
+
+// One strip of kVectors vectors. kSide is the length of a square window, or 0 for any window.
+// `Part` is for loads.
+template <class R, class Part, int kVectors, int kSide>
+struct Lookup {
   using D = typename R::D;
   using DI = hn::RebindToSigned<D>;
-  using V = hn::Vec<D>;
   using VI = hn::Vec<DI>;
+  using State = typename R::State;
   using Element = typename R::Element;
+  using Columns = std::array<State, kVectors>;
   static constexpr std::int64_t kStep = kLanes<D>;
-  static constexpr std::int64_t kLinesAhead = 16;
   // This many taps of each axis are kept in registers.
-  static constexpr int kHeld = kSide == 0 ? 5 : kSide;
+  static constexpr int kHeld = kSide > 0 ? kSide : kHasMaskRegisters ? 5 : 3;
 
-  HWY_INLINE Lookup(const Sweep& sweep, Part part)
-      : Worker<R, Part>(sweep, part),
-        row_count(kSide == 0 ? std::ssize(sweep.taps) : kSide),
-        column_count(kSide == 0 ? sweep.kernel : kSide) {
+  HWY_INLINE Lookup(const StripSweep& sweep, const Strip& strip, Part part)
+      : reducer(sweep),
+        part(part),
+        rows(sweep.rows.data()),
+        tables(strip.tables),
+        row_count(kSide == 0 ? std::ssize(sweep.rows) : kSide),
+        column_count(kSide == 0 ? sweep.columns : kSide),
+        gap(strip.gap),
+        stored(strip.stored),
+        is_backward(kSide == 0 && sweep.is_backward) {
 #pragma GCC unroll 5
-    for (int i = 1; i < kHeld; ++i) {
-      const Tap& row = sweep.taps[std::min<std::int64_t>(i, row_count - 1)];
-      rows[i] = {row.offset, row.position, sweep.weight};
+    for (int i = 0; i < kHeld; ++i) {
+      if (i < row_count) {
+        held_rows[i] = rows[i].offset;
+        held_marks[i] = reducer.mark(rows[i]);
+      }
+      if (i < column_count) held_lanes[i] = table(DI(), Strip::kTaps + i);
     }
-    rows[0].weight = sweep.weight;
+#pragma GCC unroll 2
+    for (int i = 0; i < kVectors; ++i) sources[i] = table(DI(), Strip::kSources + i);
+    if constexpr (R::kAverages) {
+      divisors = hn::Mul(table(D(), Strip::kDivisors),
+                         hn::Set(D(), static_cast<hn::TFromD<D>>(sweep.divisor)));
+    }
   }
 
-  // The maxima or sums down the columns of a strip's vectors.
-  template <int kVectors>
-  HWY_INLINE std::array<V, kVectors> pool_down(const Element* from, std::int64_t gap) const {
-    std::array<V, kVectors> columns;
-    columns.front() = this->read(from, this->reducer.place(0), rows[0]);
-    if (kVectors == 2) columns.back() = this->read(from + gap, this->reducer.place(gap), rows[0]);
+  template <class Tag>
+  HWY_INLINE hn::Vec<Tag> table(Tag tag, std::int64_t number) const {
+    return hn::Load(tag, reinterpret_cast<const hn::TFromD<Tag>*>(tables + number));
+  }
+  HWY_INLINE auto load(const Element* from, int vector) const {
+    return part.load(typename R::RawTag(), from + vector * gap);
+  }
+
+  HWY_INLINE void add_row(Columns& columns, const Element* from, typename R::Mark mark) const {
+#pragma GCC unroll 2
+    for (int i = 0; i < kVectors; ++i) columns[i] = reducer.add(columns[i], load(from, i), mark);
+  }
+
+  HWY_INLINE Columns pool_down(const Element* from) const {
+    Columns columns;
+    if constexpr (R::kAverages) {
+      // A backward pass has rows that no window holds.
+      if (row_count == 0) [[unlikely]]
+        return {R::identity()};
+    }
+#pragma GCC unroll 2
+    for (int i = 0; i < kVectors; ++i)
+      columns[i] = reducer.encode(load(from + (kSide == 0 && R::kAverages ? held_rows[0] : 0), i),
+                                  held_marks[0]);
 #pragma GCC unroll 5
     for (int i = 1; i < kHeld; ++i) {
       if (i >= row_count) return columns;
-      add_row<kVectors>(columns, from, gap, rows[i]);
+      add_row(columns, from + held_rows[i], held_marks[i]);
     }
     for (std::int64_t i = kHeld; i < row_count; ++i) {
-      add_row<kVectors>(columns, from, gap, this->sweep.taps[i]);
+      add_row(columns, from + rows[i].offset, reducer.mark(rows[i]));
     }
     return columns;
   }
 
-  template <int kVectors>
-  HWY_INLINE void add_row(std::array<V, kVectors>& columns, const Element* from, std::int64_t gap,
-                          const Tap& row) const {
-#pragma GCC unroll 2
-    for (int i = 0; i < kVectors; ++i) {
-      columns[i] =
-          this->add(columns[i], from + i * gap + row.offset, this->reducer.place(i * gap), row);
+  static HWY_INLINE State tap(const Columns& columns, VI lanes) {
+    VI picks = lanes;
+    if constexpr (R::kAverages) picks = hn::And(lanes, hn::Set(DI(), kVectors * kStep - 1));
+    State found;
+    if constexpr (kVectors == 1) {
+      found = look_up<R>(picks, columns[0]);
+    } else {
+      found = look_up<R>(picks, columns[0], columns[1]);
     }
+    if constexpr (R::kAverages)
+      return hn::IfThenElseZero(hn::RebindMask(D(), hn::Eq(picks, lanes)), found);
+    return found;
   }
 
-  template <int kVectors>
-  static HWY_INLINE V look_up(const std::array<V, kVectors>& columns, VI lanes) {
-    const auto picks = hn::IndicesFromVec(D(), lanes);
-    if constexpr (kVectors == 1) return hn::TableLookupLanes(columns.front(), picks);
-    return hn::TwoTablesLookupLanes(D(), columns.front(), columns.back(), picks);
-  }
-
-  // A sum skips the lanes that are repeated.
-  static HWY_INLINE V add_column(V windows, V column, VI lanes, VI previous) {
-    if constexpr (!R::kAverages) return R::combine(windows, column);
-    return hn::MaskedAddOr(windows, hn::RebindMask(D(), hn::Ne(lanes, previous)), windows, column);
-  }
-
-  template <int kVectors>
-  HWY_INLINE V pool_along(const std::array<V, kVectors>& columns, const std::array<VI, kHeld>& held,
-                          const std::int16_t* table) const {
-    V windows = look_up<kVectors>(columns, held[0]);
+  HWY_INLINE State pool_along(const Columns& columns) const {
+    State windows = tap(columns, held_lanes[0]);
 #pragma GCC unroll 5
     for (int i = 1; i < kHeld; ++i) {
       if (i >= column_count) return windows;
-      windows = add_column(windows, look_up<kVectors>(columns, held[i]), held[i], held[i - 1]);
+      windows = R::combine(windows, tap(columns, held_lanes[i]));
     }
-    VI lanes = held.back();
     for (std::int64_t i = kHeld; i < column_count; ++i) {
-      const VI previous = lanes;
-      lanes = load_wide(DI(), table + i * kStep);
-      windows = add_column(windows, look_up<kVectors>(columns, lanes), lanes, previous);
+      windows = R::combine(windows, tap(columns, table(DI(), Strip::kTaps + i)));
     }
     return windows;
   }
 
-  template <int kVectors>
-  HWY_INLINE void pool_strip(const pooling::Strip strip, Offsets at, std::int64_t lines) const {
-    const Sweep& sweep = this->sweep;
-    std::array<VI, kHeld> held;
-#pragma GCC unroll 5
-    for (int i = 0; i < kHeld; ++i) {
-      held[i] = load_wide(DI(), strip.lanes + std::min<std::int64_t>(i, column_count - 1) * kStep);
+  HWY_INLINE void pool(const Element* from, std::int64_t to, std::int64_t origin) {
+    Columns columns = pool_down(from);
+#pragma GCC unroll 2
+    for (int i = 0; i < kVectors; ++i) {
+      reducer.note(columns[i]);
+      columns[i] = R::moved(columns[i], R::shift(sources[i]));
+      if constexpr (R::kAverages) {
+        if (is_backward) columns[i] = hn::Mul(columns[i], hn::BitCast(D(), sources[i]));
+      }
     }
-    V divisors = hn::Zero(D());
+    State windows = pool_along(columns);
     if constexpr (R::kAverages) {
-      divisors = hn::Mul(load_wide(D(), sweep.column_divisors + strip.to),
-                         hn::Set(D(), static_cast<hn::TFromD<D>>(sweep.divisor)));
+      if (!is_backward) windows = hn::Div(windows, divisors);
     }
-    HWY_ASSUME(strip.results > 0 && strip.results <= kStep);
-    const std::int64_t ahead =
-        std::min<std::int64_t>(sweep.chunk, kLinesAhead) * sweep.lines.step.from;
-    at = at + Offsets{strip.from, strip.to, strip.from};
-    do {
-      // Two rows cover all that a stride of up to 2 reads.
-#pragma GCC unroll 4
-      for (int i = 0; i < 2 * kVectors; ++i) {
-        hwy::Prefetch(this->source(at.from + ahead + i / 2 * kStep + rows[i % 2].offset));
-      }
-      V windows = pool_along<kVectors>(pool_down<kVectors>(this->source(at.from), strip.gap), held,
-                                       strip.lanes);
-      if constexpr (R::kAverages) windows = hn::Div(windows, divisors);
-      this->reducer.store(windows,
-                          {static_cast<Element*>(sweep.to), sweep.indices, at.to, at.position, 0},
-                          FirstLanes{strip.results});
-      at = at + sweep.lines.step;
-    } while (--lines > 0);
+    if (!kHasMaskRegisters && stored == kStep)
+      return reducer.store(windows, to, origin, AllLanes());
+    reducer.store(windows, to, origin, FirstLanes{stored});
   }
 
-  // The strips of a few lines are done together, while those lines are in the nearest cache.
-  HWY_INLINE void run() const {
-    const Sweep& sweep = this->sweep;
-    for (std::int64_t outer = 0; outer < sweep.outer.count; ++outer) {
-      for (std::int64_t first = 0; first < sweep.lines.count; first += sweep.chunk) {
-        const Offsets at = sweep.start + sweep.outer.step * outer + sweep.lines.step * first;
-        const std::int64_t lines = std::min(sweep.chunk, sweep.lines.count - first);
-        for (const pooling::Strip& strip : sweep.strips) {
-          if (std::is_same_v<Part, AllLanes> && strip.gap > 0) {
-            pool_strip<2>(strip, at, lines);
-          } else {
-            pool_strip<1>(strip, at, lines);
-          }
+  HWY_INLINE void run(const StripSweep& sweep, Offsets at, const Loop outer, const Loop inner) {
+    constexpr std::int64_t kInCacheLine = 64 / sizeof(Element);
+    const auto* const source = static_cast<const Element*>(sweep.from);
+    const Offsets ahead = inner.step * sweep.steps_ahead;
+    const bool prefetches_results = sweep.prefetches_results;
+    for (std::int64_t i = 0; i < outer.count; ++i, at = at + outer.step) {
+      Offsets here = at;
+      std::int64_t left = inner.count;
+      do {
+        // Two rows cover all that a stride of up to 2 reads.
+#pragma GCC unroll 2
+        for (std::int64_t lane = 0; lane < kVectors * kStep; lane += kInCacheLine) {
+          hwy::Prefetch(source + here.from + ahead.from + lane);
+          hwy::Prefetch(source + here.from + ahead.from + lane + held_rows[1]);
         }
-      }
+        if (prefetches_results) reducer.prefetch_results(here.to + ahead.to);
+        pool(source + here.from, here.to, here.position);
+        here = here + inner.step;
+      } while (--left > 0);
     }
+    reducer.finish();
   }
 
+  R reducer;
+  const Part part;
+  const Tap* rows;
+  const pooling::Table* tables;
   const std::int64_t row_count;
   const std::int64_t column_count;
-  std::array<Tap, kHeld> rows;
+  const std::int64_t gap;
+  const std::int64_t stored;
+  const bool is_backward;
+  std::array<std::int64_t, kHeld> held_rows{};
+  std::array<typename R::Mark, kHeld> held_marks{};
+  std::array<VI, kHeld> held_lanes{};
+  std::array<VI, kVectors> sources{};
+  hn::Vec<D> divisors{};
 };
 
-// `lanes.count` is the length of an input row, and `chunk` counts lines.
-template <class R, int kSide>
-HWY_NOINLINE void look_up_strips(const Sweep& sweep) {
-  if (sweep.lanes.count >= kLanes<typename R::D>)
-    return Lookup<R, AllLanes, kSide>(sweep, {}).run();
-  Lookup<R, FirstLanes, kSide>(sweep, {sweep.lanes.count}).run();
+template <class R, class Part, int kVectors, int kSide>
+HWY_NOINLINE void pool_strip(const StripSweep& sweep, const Strip& strip, std::int64_t outer,
+                             Part part) {
+  const bool repeats = strip.repeats.count > 1;
+  Lookup<R, Part, kVectors, kSide>(sweep, strip, part)
+      .run(sweep, sweep.start + strip.start + sweep.outer.step * outer,
+           repeats ? sweep.lines : sweep.outer, repeats ? strip.repeats : sweep.lines);
 }
 
-template <class R>
-void lookup(const Sweep& sweep) {
-  if constexpr (kHasMaskRegisters) {
-    if (sweep.kernel == 2 && sweep.taps.size() == 2) return look_up_strips<R, 2>(sweep);
-    if (sweep.kernel == 3 && sweep.taps.size() == 3) return look_up_strips<R, 3>(sweep);
+template <class R, int kSide>
+void lookup_with(const StripSweep& sweep) {
+  for (const Strip& strip : sweep.strips) {
+    // A strip runs two loops, and its repeats are one of them.
+    for (std::int64_t outer = 0; outer < (strip.repeats.count > 1 ? sweep.outer.count : 1);
+         ++outer) {
+      if (strip.gap > 0) {
+        pool_strip<R, AllLanes, 2, kSide>(sweep, strip, outer, {});
+      } else if (sweep.row_length >= kLanes<typename R::D>) {
+        pool_strip<R, AllLanes, 1, kSide>(sweep, strip, outer, {});
+      } else {
+        pool_strip<R, FirstLanes, 1, kSide>(sweep, strip, outer, {sweep.row_length});
+      }
+    }
   }
-  look_up_strips<R, 0>(sweep);
+}
+
+template <class R, bool kUnrolls>
+void lookup(const StripSweep& sweep) {
+  if constexpr (kUnrolls) {
+    if (!sweep.is_backward && sweep.columns == std::ssize(sweep.rows)) {
+      if (sweep.columns == 2) return lookup_with<R, 2>(sweep);
+      if (sweep.columns == 3) return lookup_with<R, 3>(sweep);
+    }
+  }
+  lookup_with<R, 0>(sweep);
 }
 
 }  // namespace opsel::dnn::cpu::HWY_NAMESPACE::pool

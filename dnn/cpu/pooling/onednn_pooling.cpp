@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "dnn/cpu/onednn.h"
+#include "dnn/cpu/pooling/nans.h"
 #include "dnn/cpu/pooling/pass.h"
 #include "dnn/ops/pooling/axes.h"
 
@@ -50,19 +51,6 @@ dnnl::pooling_forward::primitive_desc descriptor(const Problem& problem, const P
           /*allow_empty=*/true};
 }
 
-// For f32 and bf16, whose exponents lie in the same bits of their upper 16.
-template <class Bits>
-bool has_nonfinite(const Bits* values, std::int64_t count) {
-  constexpr auto kExponent = static_cast<Bits>(Bits{0x7f80} << (8 * sizeof(Bits) - 16));
-  constexpr int kRun = 64;  // The compiler vectorises a loop of a fixed length.
-  const auto is_nonfinite = [](Bits bits) { return (bits & kExponent) == kExponent; };
-  Bits found = 0;
-  for (; count >= kRun; count -= kRun, values += kRun) {
-    for (int i = 0; i < kRun; ++i) found |= is_nonfinite(values[i]) ? 1 : 0;
-  }
-  return found != 0 || std::any_of(values, values + count, is_nonfinite);
-}
-
 class OnednnPlan final : public Plan {
  public:
   OnednnPlan(const Problem& problem, const Pooling& pooling, Builder& builder)
@@ -78,15 +66,15 @@ class OnednnPlan final : public Plan {
   void exec(const Call& call) const override {
     primitive_.run(call, call.data);
     std::atomic<bool> is_doubtful = false;
-    parallel_ranges(
-        call.executor, threads_, suspects_,
-        [&](std::int64_t begin, std::int64_t end, int /*lane*/) {
-          if (dtype_ == DType::kF32
-                  ? has_nonfinite(call.operand<std::uint32_t>(suspect_) + begin, end - begin)
-                  : has_nonfinite(call.operand<std::uint16_t>(suspect_) + begin, end - begin)) {
-            is_doubtful = true;
-          }
-        });
+    parallel_ranges(call.executor, threads_, suspects_,
+                    [&](std::int64_t begin, std::int64_t end, int /*lane*/) {
+                      const std::byte* const first =
+                          call.operand(suspect_) + begin * size_of(dtype_);
+                      if (pooling::has_magnitude_from(pooling::infinity_bits(dtype_), dtype_, first,
+                                                      end - begin)) {
+                        is_doubtful = true;
+                      }
+                    });
     if (is_doubtful) careful_->exec(call);
   }
 

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <bit>
+#include <cfloat>
+#include <cmath>
 #include <utility>
 
+#include "dnn/cpu/pooling/nans.h"
 #include "dnn/cpu/pooling/runs.h"
 
 namespace opsel::dnn::cpu::pooling {
@@ -20,10 +23,19 @@ class PassPlan final : public Plan {
 
   // Fixed shares let a thread find its part of the tensors in its own cache again.
   void exec(const Call& call) const override {
-    const Pointers data(pooling_, call);
+    std::atomic<bool> met_nan = false;
+    const Pointers data = {
+        call.operand(pooling_.image.operand), call.operand(pooling_.pooled.operand),
+        pooling_.has_indices() ? call.operand<std::int64_t>(pooling_.indices.operand) : nullptr,
+        &met_nan};
     parallel_ranges(call.executor, threads_, tiles_,
                     [&](std::int64_t begin, std::int64_t end, int lane) {
                       pass_->run(data, {begin, end}, call.at(scratch_, lane));
+                    });
+    if (!met_nan) return;
+    parallel_ranges(call.executor, threads_, pooling_.planes(),
+                    [&](std::int64_t begin, std::int64_t end, int /*lane*/) {
+                      place_nans(pooling_, data, {begin, end});
                     });
   }
 
@@ -35,19 +47,7 @@ class PassPlan final : public Plan {
   Slot scratch_;
 };
 
-// Whether `a` and `b` lead to the same pooled element.
-bool lie_alike(const Pooling& pooling, const PoolStrides& a, const PoolStrides& b) {
-  return (a.batch == b.batch || pooling.batch == 1) && a.channel == b.channel &&
-         a.depth == b.depth && a.height == b.height && a.width == b.width;
-}
-
 }  // namespace
-
-Pointers::Pointers(const Pooling& pooling, const Call& call)
-    : image(call.operand(pooling.image.operand)),
-      pooled(call.operand(pooling.pooled.operand)),
-      indices(pooling.has_indices() ? call.operand<std::int64_t>(pooling.indices.operand)
-                                    : nullptr) {}
 
 std::int64_t Pass::reserve(std::int64_t bytes) {
   return std::exchange(scratch_bytes_, scratch_bytes_ + round_up(bytes, kWorkspaceAlignment));
@@ -68,18 +68,16 @@ Availability PassAlgorithm::is_available(const Problem& problem, const Machine& 
 }
 
 bool PassAlgorithm::is_preferred(const Problem& problem, const Machine& machine) const {
-  return prefers(Pooling(problem), machine.isa);
-}
-
-double PassAlgorithm::nanoseconds(const Problem& problem) const {
-  constexpr double kBytesPerNanosecond = 80;
-  constexpr double kTapsPerNanosecond = 100;
-  return problem.bytes() / kBytesPerNanosecond +
-         problem.op->operations(problem) / kTapsPerNanosecond;
+  const Pooling pooling(problem);
+  return cheapest_of(passes_for(pooling.is_max, pooling.is_backward), pooling, machine.isa) == this;
 }
 
 std::vector<Config> PassAlgorithm::configs(const Problem& problem, const Machine& machine) const {
-  const double work = nanoseconds(problem);
+  constexpr double kBytesPerNanosecond = 120;
+  const Pooling pooling(problem);
+  const double work =
+      std::max(nanoseconds_for(this->work(pooling, machine.isa), pooling, machine.isa),
+               problem.bytes() / kBytesPerNanosecond);
   std::vector<Config> configs;
   for (const std::int64_t tile : tiles_kib_) {
     configs.push_back({{"tile", tile}, {"threads", machine.threads_for(work)}});
@@ -99,9 +97,38 @@ PlanPtr PassAlgorithm::build(const Problem& problem, const Config& config, Build
   return std::make_unique<PassPlan>(pooling, make(pooling, tuning), tuning.threads, builder);
 }
 
+const PassAlgorithm* cheapest_of(std::span<const PassAlgorithm* const> algorithms,
+                                 const Pooling& pooling, Isa isa) {
+  const PassAlgorithm* cheapest = nullptr;
+  double least = INFINITY;
+  for (const PassAlgorithm* algorithm : algorithms) {
+    if (!algorithm->accepts(pooling, isa).empty()) continue;
+    const double nanoseconds = nanoseconds_for(algorithm->work(pooling, isa), pooling, isa);
+    if (nanoseconds < least) cheapest = algorithm;
+    least = std::min(least, nanoseconds);
+  }
+  return cheapest;
+}
+
+std::int64_t bytes_of(const Pooling& pooling) {
+  const std::int64_t index_bytes = pooling.has_indices() ? size_of(DType::kI64) : 0;
+  return pooling.planes() * (pooling.window.inputs() * size_of(pooling.dtype) +
+                             pooling.window.outputs() * (size_of(pooling.dtype) + index_bytes));
+}
+
+bool is_beyond_cache(const Pooling& pooling) { return bytes_of(pooling) > 16 << 20; }
+
+bool indices_lie_as_values(const Pooling& pooling) {
+  const PoolStrides& a = pooling.indices;
+  const PoolStrides& b = pooling.pooled;
+  return !pooling.has_indices() ||
+         ((a.batch == b.batch || pooling.batch == 1) && a.channel == b.channel &&
+          a.depth == b.depth && a.height == b.height && a.width == b.width);
+}
+
 bool is_contiguous_along(const Pooling& pooling, std::int64_t PoolStrides::* stride) {
   return pooling.image.*stride == 1 && pooling.pooled.*stride == 1 &&
-         (!pooling.has_indices() || lie_alike(pooling, pooling.indices, pooling.pooled));
+         indices_lie_as_values(pooling);
 }
 
 bool has_flat_planes(const Window& window, const PoolStrides& tensor, std::int64_t Axis::* side) {
@@ -122,36 +149,51 @@ Pooling with_merged_planes(Pooling pooling) {
   return pooling;
 }
 
-std::int64_t most_taps(const Axis& axis) {
-  return std::min(axis.kernel, ceil_div(axis.input, axis.dilation));
+bool needs_wider_sums(const Pooling& pooling, std::int64_t lane_bytes) {
+  if (pooling.is_max || is_float(pooling.dtype)) return false;
+  double divisor = 1;
+  for (const Axis& axis : {pooling.window.depth, pooling.window.height, pooling.window.width}) {
+    divisor *= static_cast<double>(axis.counts_padding ? axis.kernel : most_taps(axis));
+  }
+  const int significand = lane_bytes == sizeof(float) ? FLT_MANT_DIG : DBL_MANT_DIG;
+  return divisor >= std::ldexp(1, significand - 8 * static_cast<int>(size_of(pooling.dtype)));
 }
 
-std::int64_t most_taps(const Window& window) {
-  return most_taps(window.depth) * most_taps(window.height) * most_taps(window.width);
-}
-
-Kernels kernels_for(const Pooling& pooling, Isa isa, std::int64_t chain) {
+Kernels kernels_for(const Pooling& pooling, Isa isa, std::int64_t chain, bool may_be_narrow) {
   // Past this, the rounding errors of an f32 sum begin to show.
   constexpr std::int64_t kLongestChain = 2048;
+  // A strip's lanes count positions past the end of a window.
+  constexpr std::int64_t kWidestStrip = 64;
   using enum Reduction;
-  const bool is_far = positions_in_tile(pooling.window, 1, 1) > INT16_MAX;
-  const Reduction indexed = is_far ? kFarIndexedMaximum : kIndexedMaximum;
-  const Reduction maximum = pooling.has_indices() ? indexed : kMaximum;
-  const Reduction sum = chain > kLongestChain ? kLongSum : kSum;
-  return kernels_for(isa, pooling.is_max ? maximum : sum, pooling.dtype);
+  if (pooling.is_max && !pooling.has_indices()) return kernels_for(isa, kMaximum, pooling.dtype);
+  if (pooling.is_max) {
+    const std::int64_t positions = positions_in_tile(pooling.window, 1, 1) + kWidestStrip;
+    if (positions > INT32_MAX) return {};
+    const bool is_narrow =
+        may_be_narrow && size_of(pooling.dtype) == 2 && positions <= kNarrowPositions;
+    return kernels_for(isa, is_narrow ? kNarrowIndexedMaximum : kIndexedMaximum, pooling.dtype);
+  }
+  const Kernels kernels = kernels_for(isa, kSum, pooling.dtype);
+  const bool is_long = is_f32_or_half(pooling.dtype) && chain > kLongestChain;
+  if (!is_long && !needs_wider_sums(pooling, kernels.lane_bytes)) return kernels;
+  // Only this one goes on to f64, and that is enough if f64 lanes would be.
+  if (needs_wider_sums(pooling, sizeof(double))) return {};
+  return {.lanes = kernels.lanes,
+          .lane_bytes = kernels.lane_bytes,
+          .long_windows = kernels.long_windows};
 }
 
-Sweep sweep_of(const Pooling& pooling, const Pointers& data) {
-  Sweep sweep = {pooling.dtype, data.image, data.pooled, data.indices};
+Operands operands_of(const Pooling& pooling, const Pointers& data) {
+  Operands operands = {pooling.dtype, data.image, data.pooled, data.indices, 0, data.met_nan};
   if (pooling.is_backward) {
-    sweep.from = data.pooled;
-    sweep.to = data.image;
-  } else if (!pooling.is_max && pooling.dtype != DType::kF64) {
+    operands.from = data.pooled;
+    operands.to = data.image;
+  } else if (!pooling.is_max && is_f32_or_half(pooling.dtype)) {
     // Scaling by a power of two is exact, and keeps an f32 sum from overflowing where a mean fits.
     const auto taps = static_cast<std::uint64_t>(most_taps(pooling.window));
-    sweep.weight = Weight(1 / static_cast<double>(std::bit_ceil(taps)));
+    operands.weight = Weight(1 / static_cast<double>(std::bit_ceil(taps)));
   }
-  return sweep;
+  return operands;
 }
 
 }  // namespace opsel::dnn::cpu::pooling

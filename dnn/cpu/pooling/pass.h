@@ -2,27 +2,28 @@
 // threads.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string_view>
 #include <vector>
 
 #include "dnn/core/algorithm.h"
+#include "dnn/cpu/pooling/costs.h"
 #include "dnn/cpu/pooling/kernels.h"
+#include "dnn/cpu/pooling/runs.h"
 #include "dnn/cpu/pooling/tiles.h"
 #include "dnn/ops/pooling/pooling.h"
 
 namespace opsel::dnn::cpu::pooling {
 
 struct Pointers {
-  Pointers(const Pooling& pooling, const Call& call);
-  Pointers(std::byte* image, std::byte* pooled, std::int64_t* indices)
-      : image(image), pooled(pooled), indices(indices) {}
-
   std::byte* image;
   std::byte* pooled;
   std::int64_t* indices;
+  std::atomic<bool>* met_nan;
 };
 
 class Pass {
@@ -67,18 +68,16 @@ class PassAlgorithm : public Algorithm {
 
   // It must not depend on the batch's size.
   virtual Availability accepts(const Pooling& pooling, Isa isa) const = 0;
-  virtual bool prefers(const Pooling& /*pooling*/, Isa /*isa*/) const { return true; }
+  // For a problem that it accepts.
+  virtual Work work(const Pooling& pooling, Isa isa) const = 0;
   virtual PassPtr make(const Pooling& pooling, const Tuning& tuning) const = 0;
-
- protected:
-  // Roughly what one thread takes.
-  virtual double nanoseconds(const Problem& problem) const;
 
  private:
   std::vector<std::int64_t> tiles_kib_;
 };
 
 const PassAlgorithm& whole_planes();
+const PassAlgorithm& long_windows();
 const PassAlgorithm& separable();
 const PassAlgorithm& strips();
 const PassAlgorithm& rows();
@@ -87,8 +86,18 @@ const PassAlgorithm& transposed();
 const PassAlgorithm& portable();
 const PassAlgorithm& scatter();
 
-const PassAlgorithm& cheapest_for_channels_first(const Pooling& pooling, Isa isa);
+// Those for this operator, in the order that a batch-invariant policy tries them.
+std::span<const PassAlgorithm* const> passes_for(bool is_max, bool is_backward);
+// Of those that accept the problem. It is null if none does.
+const PassAlgorithm* cheapest_of(std::span<const PassAlgorithm* const> algorithms,
+                                 const Pooling& pooling, Isa isa);
 
+// Of all the operands.
+std::int64_t bytes_of(const Pooling& pooling);
+// Whether they are too large for a last-level cache, so that results are worth prefetching.
+bool is_beyond_cache(const Pooling& pooling);
+
+bool indices_lie_as_values(const Pooling& pooling);
 // Whether this stride is 1 in every operand, and any indices lie as the pooled values do.
 bool is_contiguous_along(const Pooling& pooling, std::int64_t PoolStrides::* stride);
 // Whether each plane's elements are `tensor.width` apart, in row-major order.
@@ -96,13 +105,15 @@ bool has_flat_planes(const Window& window, const PoolStrides& tensor, std::int64
 // With the batch folded into the channels, if the strides allow it.
 Pooling with_merged_planes(Pooling pooling);
 
-// The most real elements that a window has along this axis, or along all of them.
-std::int64_t most_taps(const Axis& axis);
-std::int64_t most_taps(const Window& window);
+inline constexpr Availability kNoKernel = "it has no kernel for this type, or for so long a window";
 
-// `chain` is how many terms one lane adds in a row, which decides the precision of a sum.
-Kernels kernels_for(const Pooling& pooling, Isa isa, std::int64_t chain);
-// A sweep from the input to the output, with the weight of a forward average.
-Sweep sweep_of(const Pooling& pooling, const Pointers& data);
+// Whether lanes of this size are too narrow for an integer average to be exact.
+bool needs_wider_sums(const Pooling& pooling, std::int64_t lane_bytes);
+// `chain` is how many terms one lane would add in a row. Kernels whose sums would then be too
+// coarse are null.
+Kernels kernels_for(const Pooling& pooling, Isa isa, std::int64_t chain = 1,
+                    bool may_be_narrow = true);
+// From the input to the output, with the weight of a forward average.
+Operands operands_of(const Pooling& pooling, const Pointers& data);
 
 }  // namespace opsel::dnn::cpu::pooling

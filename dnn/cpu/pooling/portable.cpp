@@ -146,7 +146,7 @@ PixelKernel kernel_for(const Pooling& pooling) {
 class PortablePass final : public Pass {
  public:
   PortablePass(const Pooling& pooling, const Tuning& tuning)
-      : pooling_(pooling), kernel_(kernel_for(pooling)) {
+      : pooling_(pooling), axes_(runs_of(pooling)), kernel_(kernel_for(pooling)) {
     const Window& window = pooling.window;
     const auto side = pooling.is_backward ? &Axis::input : &Axis::output;
     const std::int64_t results = pooling.is_backward ? window.inputs() : window.outputs();
@@ -163,18 +163,17 @@ class PortablePass final : public Pass {
   }
 
   void run(const Pointers& data, Range numbers, std::byte* /*scratch*/) const override {
-    const Window& window = pooling_.window;
     tiles_.for_each(numbers, [&](const Tiles::Tile& tile) {
       const auto& [images, channels, layers, rows, columns] = tile;
       Pixel pixel = {{}, {}, images.begin, channels};
       auto& [z, y, x] = pixel.at;
       for (; pixel.image < images.end; ++pixel.image) {
         for (z = layers.begin; z < layers.end; ++z) {
-          pixel.taps[0] = sources(window.depth, z);
+          pixel.taps[0] = axes_[0].taps(z);
           for (y = rows.begin; y < rows.end; ++y) {
-            pixel.taps[1] = sources(window.height, y);
+            pixel.taps[1] = axes_[1].taps(y);
             for (x = columns.begin; x < columns.end; ++x) {
-              pixel.taps[2] = sources(window.width, x);
+              pixel.taps[2] = axes_[2].taps(x);
               kernel_(pooling_, data, pixel);
             }
           }
@@ -184,11 +183,8 @@ class PortablePass final : public Pass {
   }
 
  private:
-  Taps sources(const Axis& axis, std::int64_t at) const {
-    return pooling_.is_backward ? windows_as_taps(axis, at) : axis.taps(at);
-  }
-
   Pooling pooling_;
+  std::array<Runs, 3> axes_;
   PixelKernel kernel_;
 };
 
@@ -204,9 +200,12 @@ class Portable final : public PassAlgorithm {
     return std::make_unique<PortablePass>(pooling, tuning);
   }
 
- private:
-  double nanoseconds(const Problem& problem) const override {
-    return problem.op->operations(problem);
+  Work work(const Pooling& pooling, Isa /*isa*/) const override {
+    const auto [depth, height, width] = runs_of(pooling);
+    const double rows = depth.mean_sources() * height.mean_sources();
+    const double results = steps(pooling.planes()) * steps(depth.results()) *
+                           steps(height.results()) * steps(width.results());
+    return Work{.loops = 2 + rows, .scalars = 2 + rows * width.mean_sources()} * results;
   }
 };
 

@@ -1,8 +1,11 @@
-// What pooling does to vectors. A reducer has:
-//   Element, the type in memory, and D, the vectors that it computes in;
-//   identity() and add(state, raw, place, tap), which take in a window's elements;
-//   store(state, target, part), which writes results.
-// Most also have encode and combine. Their states are then carriers, which merge in any order.
+// What pooling does to vectors. A reducer turns raw elements into states, and states into results:
+//   mark(tap) is what it needs to know of a tap;
+//   encode(raw, mark) or empty(mark) begins a state, and add(state, raw, mark) takes a later tap;
+//   moved(state or mark, shift(positions)) counts its positions from an earlier place;
+//   then(earlier, later) merges two states, and so does combine(a, b), in any order;
+//   note(state) must see what each element went into, before that is combined;
+//   store(state, offset, origin, part) writes results, and finish() ends a sweep.
+// States that wait in a buffer are called carriers, and identity() stands for padding among them.
 #if defined(OPSEL_DNN_CPU_POOLING_REDUCERS_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef OPSEL_DNN_CPU_POOLING_REDUCERS_INL_H_
 #undef OPSEL_DNN_CPU_POOLING_REDUCERS_INL_H_
@@ -10,116 +13,128 @@
 #define OPSEL_DNN_CPU_POOLING_REDUCERS_INL_H_
 #endif
 
-#include <algorithm>
+#include <hwy/cache_control.h>
+
 #include <cstdint>
 #include <type_traits>
 
+#include "dnn/cpu/pooling/nans.h"
+#include "dnn/cpu/pooling/parts-inl.h"
 #include "dnn/cpu/pooling/sweep.h"
-#include "dnn/cpu/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opsel::dnn::cpu::HWY_NAMESPACE::pool {
 
-using pooling::Sweep;
+using pooling::infinity_bits;
+using pooling::Operands;
 using pooling::Tap;
 
-// Without mask registers, a partial access is too much code to inline at every use.
-#undef OPSEL_PARTIAL_ACCESS
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-#define OPSEL_PARTIAL_ACCESS HWY_INLINE
-inline constexpr bool kHasMaskRegisters = true;
-#else
-#define OPSEL_PARTIAL_ACCESS HWY_NOINLINE
-inline constexpr bool kHasMaskRegisters = false;
-#endif
+struct Nothing {};
 
-// The two ways to access memory: all of a vector's lanes, or only its first.
-struct AllLanes {
-  template <class D>
-  HWY_INLINE hn::Vec<D> load(D d, const hn::TFromD<D>* from) const {
-    return hn::LoadU(d, from);
-  }
-  template <class D>
-  HWY_INLINE void store(hn::Vec<D> vector, D d, hn::TFromD<D>* to) const {
-    hn::StoreU(vector, d, to);
-  }
-  HWY_INLINE bool reaches(std::int64_t /*lane*/) const { return true; }
-  HWY_INLINE AllLanes after(std::int64_t /*lanes*/) const { return {}; }
-};
-
-struct FirstLanes {
-  template <class D>
-  OPSEL_PARTIAL_ACCESS hn::Vec<D> load(D d, const hn::TFromD<D>* from) const {
-    return hn::LoadN(d, from, count);
-  }
-  template <class D>
-  OPSEL_PARTIAL_ACCESS void store(hn::Vec<D> vector, D d, hn::TFromD<D>* to) const {
-    hn::StoreN(vector, d, to, count);
-  }
-  HWY_INLINE bool reaches(std::int64_t lane) const { return lane < count; }
-  HWY_INLINE FirstLanes after(std::int64_t lanes) const { return {count - lanes}; }
-
-  std::int64_t count;
-};
-
-template <class Element>
-struct Target {
-  Element* values;
-  std::int64_t* indices;
-  std::int64_t offset;
-  std::int64_t index_origin;
-  std::int64_t position;  // Of the window's first element, from that origin.
-};
-
-template <class D, class Part>
-HWY_INLINE void store_indices(D /*d*/, hn::Vec<D> positions, std::int64_t origin, std::int64_t* to,
-                              Part part) {
-  if constexpr (sizeof(hn::TFromD<D>) == sizeof(std::int64_t)) {
-    part.store(hn::Add(positions, hn::Set(D(), origin)), D(), to);
-  } else {
-    const hn::RepartitionToWide<D> wide;
-    constexpr std::int64_t kHalf = kLanes<D> / 2;
-    store_indices(wide, hn::PromoteLowerTo(wide, positions), origin, to, part);
-    if (!part.reaches(kHalf)) return;
-    store_indices(wide, hn::PromoteUpperTo(wide, positions), origin, to + kHalf, part.after(kHalf));
-  }
-}
-
-// The bits of a floating type's infinity.
-constexpr std::int64_t infinity_bits(DType dtype) {
-  if (dtype == DType::kF16) return 0x7c00;
-  if (dtype == DType::kBF16) return 0x7f80;
-  return dtype == DType::kF32 ? 0x7f80'0000 : 0x7ff0'0000'0000'0000;
-}
-
-template <class ElementType, class Lane>
-struct ReducerBase {
-  using Element = ElementType;
+// The defaults, which suit a state of one vector with no positions.
+template <class ElementType, class LaneType>
+struct Reducer {
+  using Element = ElementType;  // The type in memory.
+  using Lane = LaneType;
   using D = hn::ScalableTag<Lane>;
-
   using RawTag = hn::Rebind<Element, D>;
-  using Raw = hn::Vec<RawTag>;
-  // What a reducer needs to know about where a window is.
-  struct Place {};
+  using State = hn::Vec<D>;
+  using Mark = Nothing;
 
   static constexpr bool kAverages = false;
+  static constexpr bool kIndexes = false;
+  static constexpr int kVectors = 1;  // In a carrier.
   static constexpr std::int64_t kPositions = INT64_MAX;
 
-  HWY_INLINE Place place(std::int64_t /*position*/) const { return {}; }
+  HWY_INLINE explicit Reducer(const Operands& operands)
+      : values(static_cast<Element*>(operands.to)) {}
+
+  HWY_INLINE Nothing mark(const Tap& /*tap*/) const { return {}; }
+  template <class Positions>
+  static HWY_INLINE Nothing shift(Positions /*positions*/) {
+    return {};
+  }
+  template <class T>
+  static HWY_INLINE T moved(T thing, Nothing /*shift*/) {
+    return thing;
+  }
+
+  // Applies a shuffle or a selection to each vector of some states.
+  template <class Function, class... States>
+  static HWY_INLINE State lanewise(Function function, States... states) {
+    return function(states...);
+  }
+  static HWY_INLINE State load_carrier(const Lane* from, std::int64_t /*gap*/) {
+    return hn::LoadU(D(), from);
+  }
+  template <class Part>
+  static HWY_INLINE void store_carrier(State state, Lane* to, std::int64_t /*gap*/, Part part) {
+    part.store(state, D(), to);
+  }
+
+  HWY_INLINE void prefetch_results(std::int64_t offset) const { hwy::Prefetch(values + offset); }
+  HWY_INLINE void note(State /*state*/) {}
+  HWY_INLINE void finish() const {}
+
+  Element* values;
 };
+
+template <class R, class Mask>
+HWY_INLINE typename R::State select(Mask mask, typename R::State yes, typename R::State no) {
+  return R::lanewise([&](auto a, auto b) OPSEL_INLINED { return hn::IfThenElse(mask, a, b); }, yes,
+                     no);
+}
+
+// `lanes` are below the number of lanes, or below twice that for two states.
+template <class R, class Lanes>
+HWY_INLINE typename R::State look_up(Lanes lanes, typename R::State state) {
+  const auto picks = hn::IndicesFromVec(typename R::D(), lanes);
+  return R::lanewise([&](auto a) OPSEL_INLINED { return hn::TableLookupLanes(a, picks); }, state);
+}
+template <class R, class Lanes>
+HWY_INLINE typename R::State look_up(Lanes lanes, typename R::State low, typename R::State high) {
+  const typename R::D d;
+  const auto picks = hn::IndicesFromVec(d, lanes);
+  return R::lanewise([&](auto a, auto b)
+                         OPSEL_INLINED { return hn::TwoTablesLookupLanes(d, a, b, picks); },
+                     low, high);
+}
+
+// Puts the lanes from `first` on in lane kPlace of each kRatio, and zero in the others. With mask
+// registers that is one shuffle.
+template <int kRatio, int kPlace, class D>
+HWY_INLINE hn::Vec<D> spread(D d, hn::Vec<D> vector, hn::TFromD<D> first) {
+  const auto lanes = hn::Iota(d, 0);
+  const auto picks = hn::Add(hn::ShiftRight<kRatio / 2>(lanes), hn::Set(d, first));
+  const auto is_kept = hn::Eq(hn::And(lanes, hn::Set(d, kRatio - 1)), hn::Set(d, kPlace));
+  return hn::IfThenElseZero(is_kept, hn::TableLookupLanes(vector, hn::IndicesFromVec(d, picks)));
+}
+
+// Elements in lanes that hold their values exactly.
+template <class Element, class D>
+HWY_INLINE hn::Vec<D> as_numbers(D d, hn::Vec<hn::Rebind<Element, D>> raw) {
+  if constexpr (std::is_same_v<Element, BF16> && kHasMaskRegisters) {
+    const hn::Repartition<std::uint16_t, D> halves;
+    return hn::BitCast(d, spread<2, 1>(halves, hn::ResizeBitCast(halves, raw), 0));
+  } else if constexpr (std::is_integral_v<Element> && std::is_same_v<hn::TFromD<D>, float>) {
+    return hn::ConvertTo(d, hn::PromoteTo(hn::RebindToSigned<D>(), raw));
+  } else {
+    return widen<Element>(d, raw);
+  }
+}
 
 // The maximum of any type that is as wide as Lane, through a map to integers of the same order. It
 // reflects negative floats so that -inf is the least integer, which wraps negative NaNs around to
 // the top, where the positive ones are. The map is its own inverse, except that it keeps those.
 template <class Lane>
-struct Maximum : ReducerBase<Lane, Lane> {
+struct Maximum : Reducer<Lane, Lane> {
   using D = hn::ScalableTag<Lane>;
   using V = hn::Vec<D>;
-  using Place = typename ReducerBase<Lane, Lane>::Place;
 
-  HWY_INLINE explicit Maximum(const Sweep& sweep)
-      : least_kept(is_float(sweep.dtype) ? hn::Zero(D()) : identity()),
-        mirror(hn::Set(D(), static_cast<Lane>(infinity_bits(sweep.dtype)))) {}
+  HWY_INLINE explicit Maximum(const Operands& operands)
+      : Reducer<Lane, Lane>(operands),
+        least_kept(is_float(operands.dtype) ? hn::Zero(D()) : identity()),
+        mirror(hn::Set(D(), static_cast<Lane>(infinity_bits(operands.dtype)))) {}
 
   HWY_INLINE V reflected(V bits) const {
     if constexpr (sizeof(Lane) == 1) {
@@ -132,205 +147,77 @@ struct Maximum : ReducerBase<Lane, Lane> {
 
   static HWY_INLINE V identity() { return hn::Set(D(), hwy::LimitsMin<Lane>()); }
   static HWY_INLINE V combine(V a, V b) { return hn::Max(a, b); }
-  HWY_INLINE V encode(V raw, Place /*place*/, const Tap& /*tap*/) const { return reflected(raw); }
-  HWY_INLINE V add(V state, V raw, Place /*place*/, const Tap& /*tap*/) const {
+  static HWY_INLINE V then(V earlier, V later) { return combine(earlier, later); }
+  HWY_INLINE V empty(Nothing /*mark*/) const { return identity(); }
+  HWY_INLINE V encode(V raw, Nothing /*mark*/) const { return reflected(raw); }
+  HWY_INLINE V add(V state, V raw, Nothing /*mark*/) const {
     return combine(state, reflected(raw));
   }
   template <class Part>
-  HWY_INLINE void store(V state, const Target<Lane>& to, Part part) const {
-    part.store(reflected(state), D(), to.values + to.offset);
+  HWY_INLINE void store(V state, std::int64_t offset, std::int64_t /*origin*/, Part part) const {
+    part.store(reflected(state), D(), this->values + offset);
   }
 
   V least_kept;
   V mirror;
 };
 
-// The maximum of floats with its position, in one integer of twice their width, so that an integer
-// maximum settles ties too. The upper half is the signed magnitude, or the largest number for a
-// NaN. The lower half is a rank that falls with the position, or rises for a NaN, above the sign
-// bit.
-template <class Lane>
-struct PackedMaximum : ReducerBase<hwy::MakeUnsigned<hwy::MakeNarrow<Lane>>, Lane> {
-  using Bits = hwy::MakeUnsigned<hwy::MakeNarrow<Lane>>;
-  using D = hn::ScalableTag<Lane>;
-  using V = hn::Vec<D>;
-  using RawTag = hn::Rebind<Bits, D>;
-  using Place = V;
-
-  static constexpr int kHalf = 8 * sizeof(Bits);
-  static constexpr std::int64_t kPositions = std::int64_t{1} << (kHalf - 1);
-  static constexpr Lane kRanks = 2 * (kPositions - 1);
-  static constexpr Lane kNaN = (kPositions - 1) << kHalf;
-
-  static HWY_INLINE V all(std::int64_t value) { return hn::Set(D(), static_cast<Lane>(value)); }
-
-  HWY_INLINE explicit PackedMaximum(const Sweep& sweep)
-      : infinity(hn::ShiftLeft<kHalf>(all(infinity_bits(sweep.dtype)))),
-        first_ranks(sweep.lanes.step.position == 0
-                        ? all(kRanks)
-                        : hn::Sub(all(kRanks), hn::ShiftLeft<1>(hn::Iota(D(), 0)))) {}
-
-  HWY_INLINE V place(std::int64_t position) const {
-    return hn::Sub(first_ranks, all(2 * position));
-  }
-
-  static HWY_INLINE V identity() { return all(hwy::LimitsMin<Lane>()); }
-  static HWY_INLINE V combine(V a, V b) { return hn::Max(a, b); }
-  HWY_INLINE V encode(hn::Vec<RawTag> raw, V place, const Tap& tap) const {
-    const V rank = hn::Sub(place, all(2 * tap.position));
-    const V bits =
-        hn::ShiftLeft<kHalf>(hn::BitCast(D(), hn::PromoteTo(hn::RebindToUnsigned<D>(), raw)));
-    const V magnitude = hn::And(bits, all(kNaN));
-    const V number = hn::IfNegativeThenElse(bits, hn::Sub(rank, hn::Sub(magnitude, all(1))),
-                                            hn::Or(rank, magnitude));
-    return hn::IfThenElse(hn::Gt(magnitude, infinity), hn::Xor(rank, all(kNaN | kRanks)), number);
-  }
-  HWY_INLINE V add(V state, hn::Vec<RawTag> raw, V place, const Tap& tap) const {
-    return combine(state, encode(raw, place, tap));
-  }
-  template <class Part>
-  HWY_INLINE void store(V state, const Target<Bits>& to, Part part) const {
-    const V bits = hn::Or(hn::Abs(hn::ShiftRight<kHalf>(state)), hn::ShiftLeft<kHalf - 1>(state));
-    part.store(hn::TruncateTo(RawTag(), hn::BitCast(hn::RebindToUnsigned<D>(), bits)), RawTag(),
-               to.values + to.offset);
-    const V rank = hn::And(state, all(kRanks));
-    const V rising = hn::IfThenElse(hn::Lt(state, all(kNaN)), hn::Xor(rank, all(kRanks)), rank);
-    store_indices(D(), hn::ShiftRight<1>(rising), to.index_origin, to.indices + to.offset, part);
-  }
-
-  V infinity;
-  V first_ranks;
-};
-
-// The maximum with its position, by comparison. It is cheaper than packing, and serves every type,
-// but it must see a window's elements in order.
+// A weighted sum, which the kernels divide. That of integers is exact, and so is the rounding of
+// its quotient, while the divisor and an element together have no more bits than Lane's
+// significand.
 template <class Element, class Lane>
-struct OrderedMaximum : ReducerBase<Element, Lane> {
-  using D = hn::ScalableTag<Lane>;
-  using DI = hn::RebindToSigned<D>;
-  using Base = ReducerBase<Element, Lane>;
-
-  struct State {
-    hn::Vec<D> best;
-    hn::Vec<DI> position;
-  };
-
-  HWY_INLINE explicit OrderedMaximum(const Sweep& /*sweep*/) {}
-
-  static HWY_INLINE State identity() {
-    return {hn::Set(D(), hwy::NegativeInfOrLowestValue<Lane>()), hn::Zero(DI())};
-  }
-  HWY_INLINE State add(State state, typename Base::Raw raw, typename Base::Place /*place*/,
-                       const Tap& tap) const {
-    const auto later = in_register(widen<Element>(D(), raw));
-    auto takes = hn::Gt(later, state.best);
-    if constexpr (hwy::IsFloat<Lane>()) takes = hn::Or(takes, hn::IsNaN(later));
-    const auto position = hn::Set(DI(), static_cast<hn::TFromD<DI>>(tap.position));
-    return {hn::IfThenElse(takes, later, state.best),
-            hn::IfThenElse(hn::RebindMask(DI(), takes), position, state.position)};
-  }
-  template <class Part>
-  HWY_INLINE void store(State state, const Target<Element>& to, Part part) const {
-    const typename Base::RawTag tag;
-    if constexpr (std::is_same_v<Element, BF16>) {
-      // Rounding could flush a subnormal, and there is nothing to round.
-      const auto bits = hn::ShiftRight<16>(hn::BitCast(hn::RebindToUnsigned<D>(), state.best));
-      part.store(hn::BitCast(tag, hn::TruncateTo(hn::Rebind<std::uint16_t, D>(), bits)), tag,
-                 to.values + to.offset);
-    } else {
-      part.store(narrow<Element>(D(), state.best), tag, to.values + to.offset);
-    }
-    store_indices(DI(), state.position, to.index_origin + to.position, to.indices + to.offset,
-                  part);
-  }
-};
-
-// The same for half types, without widening them. Positions must fit 15 bits.
-struct OrderedHalfMaximum : ReducerBase<std::int16_t, std::int16_t> {
-  using V = hn::Vec<D>;
-
-  struct State {
-    // The signed magnitude to beat. It stops at infinity, so that each NaN beats the one before.
-    V bar;
-    V best;
-    V position;
-  };
-
-  static HWY_INLINE V all(std::int64_t value) { return hn::Set(D(), static_cast<Element>(value)); }
-
-  HWY_INLINE explicit OrderedHalfMaximum(const Sweep& sweep)
-      : infinity(all(infinity_bits(sweep.dtype))),
-        first_negative_nan(all(INT16_MIN + infinity_bits(sweep.dtype) + 1)) {}
-
-  static HWY_INLINE State identity() { return {all(INT16_MIN), all(0), all(0)}; }
-  HWY_INLINE State add(State state, V raw, Place /*place*/, const Tap& tap) const {
-    raw = in_register(raw);
-    const V magnitude = hn::And(raw, all(INT16_MAX));
-    const V key = hn::MaskedSubOr(magnitude, hn::Lt(raw, first_negative_nan), all(0), magnitude);
-    const auto takes = hn::Gt(key, state.bar);
-    return {hn::Max(state.bar, hn::Min(key, infinity)), hn::IfThenElse(takes, raw, state.best),
-            hn::IfThenElse(takes, all(tap.position), state.position)};
-  }
-  template <class Part>
-  HWY_INLINE void store(State state, const Target<Element>& to, Part part) const {
-    part.store(state.best, D(), to.values + to.offset);
-    store_indices(D(), state.position, to.index_origin + to.position, to.indices + to.offset, part);
-  }
-
-  V infinity;
-  V first_negative_nan;
-};
-
-// A weighted sum. The kernels divide it.
-template <class Element, class Lane>
-struct Sum : ReducerBase<Element, Lane> {
+struct Sum : Reducer<Element, Lane> {
   using D = hn::ScalableTag<Lane>;
   using V = hn::Vec<D>;
-  using Base = ReducerBase<Element, Lane>;
-  // Half types convert to and from f32 only.
-  using Between = hn::Rebind<std::conditional_t<sizeof(Element) == 2, float, Element>, D>;
+  using RawTag = hn::Rebind<Element, D>;
+
+  using Mark = V;  // The weight.
 
   static constexpr bool kAverages = true;
 
-  HWY_INLINE explicit Sum(const Sweep& /*sweep*/) {}
+  HWY_INLINE explicit Sum(const Operands& operands) : Reducer<Element, Lane>(operands) {}
 
-  static HWY_INLINE V term(typename Base::Raw raw) {
-    if constexpr (std::is_same_v<Element, BF16> && std::is_same_v<Lane, float> &&
-                  kHasMaskRegisters) {
-      // One masked permutation, where widening and shifting take two steps.
-      const hn::Repartition<std::uint16_t, D> halves;
-      const auto lanes = hn::Iota(halves, 0);
-      const auto spread = hn::TableLookupLanes(
-          hn::ResizeBitCast(halves, raw), hn::IndicesFromVec(halves, hn::ShiftRight<1>(lanes)));
-      return hn::BitCast(D(), hn::IfThenElseZero(hn::TestBit(lanes, hn::Set(halves, 1)), spread));
+  static HWY_INLINE hn::Vec<RawTag> rounded(V mean) {
+    if constexpr (!std::is_integral_v<Element>) {
+      return narrow<Element>(D(), mean);
+    } else if constexpr (std::is_same_v<Lane, float>) {
+      return hn::DemoteTo(RawTag(), hn::NearestInt(mean));
     } else {
-      return widen<hn::TFromD<Between>>(D(), widen<Element>(Between(), raw));
+      return hn::DemoteToNearestInt(RawTag(), mean);
     }
   }
-  static HWY_INLINE V weight(const Tap& tap) {
+
+  HWY_INLINE V mark(const Tap& tap) const {
     if constexpr (std::is_same_v<Lane, float>) {
       return hn::Set(D(), tap.weight.f32);
     } else {
       return hn::Set(D(), tap.weight.f64);
     }
   }
-
   static HWY_INLINE V identity() { return hn::Zero(D()); }
   static HWY_INLINE V combine(V a, V b) { return hn::Add(a, b); }
-  HWY_INLINE V encode(typename Base::Raw raw, typename Base::Place /*place*/,
-                      const Tap& tap) const {
-    return hn::Mul(term(raw), weight(tap));
+  static HWY_INLINE V then(V earlier, V later) { return combine(earlier, later); }
+  HWY_INLINE V empty(V /*weight*/) const { return identity(); }
+  HWY_INLINE V encode(hn::Vec<RawTag> raw, V weight) const {
+    return hn::Mul(as_numbers<Element>(D(), raw), weight);
   }
-  HWY_INLINE V add(V state, typename Base::Raw raw, typename Base::Place /*place*/,
-                   const Tap& tap) const {
-    return hn::MulAdd(term(raw), weight(tap), state);
+  HWY_INLINE V add(V state, hn::Vec<RawTag> raw, V weight) const {
+    return hn::MulAdd(as_numbers<Element>(D(), raw), weight, state);
   }
   template <class Part>
-  HWY_INLINE void store(V state, const Target<Element>& to, Part part) const {
-    part.store(narrow<Element>(Between(), narrow<hn::TFromD<Between>>(D(), state)),
-               typename Base::RawTag(), to.values + to.offset);
+  HWY_INLINE void store(V state, std::int64_t offset, std::int64_t /*origin*/, Part part) const {
+    part.store(rounded(state), RawTag(), this->values + offset);
   }
 };
+
+template <class R>
+HWY_INLINE typename R::State divided(typename R::State state, double divisor) {
+  if constexpr (R::kAverages) {
+    if (divisor != 1)
+      return hn::Div(state, hn::Set(typename R::D(), static_cast<typename R::Lane>(divisor)));
+  }
+  return state;
+}
 
 }  // namespace opsel::dnn::cpu::HWY_NAMESPACE::pool
 HWY_AFTER_NAMESPACE();

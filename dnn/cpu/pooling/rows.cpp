@@ -20,7 +20,7 @@ class RowsPass final : public StagedPass {
   RowsPass(const Pooling& pooling, const Tuning& tuning)
       : StagedPass(with_merged_planes(pooling), tuning.isa) {
     const auto& [depth, height, width] = pooling_.window;
-    const std::int64_t lanes = kernels_.fold_in.lanes;
+    const std::int64_t lanes = kernels_.lanes;
     const std::int64_t columns = columns_per_tile(width);
     const std::int64_t overhang =
         (width.output - 1) * width.stride + width.span() - width.pad_begin - width.input;
@@ -71,7 +71,7 @@ class RowsPass final : public StagedPass {
 
 class Rows final : public PassAlgorithm {
  public:
-  Rows() : PassAlgorithm("rows", 1, {24, 12, 64}) {}
+  Rows() : PassAlgorithm("rows", 2, {64, 24}) {}
 
   Availability accepts(const Pooling& pooling, Isa isa) const override {
     const Axis& width = pooling.window.width;
@@ -83,8 +83,27 @@ class Rows final : public PassAlgorithm {
     return StagedPass::accepts(pooling, isa, columns_per_tile(width));
   }
 
-  bool prefers(const Pooling& pooling, Isa isa) const override {
-    return &cheapest_for_channels_first(pooling, isa) == this;
+  Work work(const Pooling& pooling, Isa isa) const override {
+    constexpr double kTileBytes = 48 << 10;
+    const Kernels kernels = StagedPass::kernels_of(pooling, isa);
+    const auto& [depth, height, width] = pooling.window;
+    const std::int64_t lanes = kernels.lanes;
+    const double rows = steps(pooling.planes()) * steps(depth.output) * steps(height.output);
+    const double parts = steps((std::min(lanes, width.output) - 1) * width.stride + 1, lanes);
+    const double shuffled =
+        isa >= Isa::kAvx512 && width.dilation == 1 ? steps(std::min(width.kernel - 1, lanes)) : 0;
+    const Work part = {.merges = steps(width.kernel - 1),
+                       .shuffles = shuffled + (width.stride > 1 ? 2 : 0),
+                       .carriers = 2 * (steps(width.kernel) - shuffled),
+                       .loops = 1.0 / kGroup};
+    const Work along =
+        part * parts + Work{.results = 1, .partials = width.output < lanes ? 1.0 : 0};
+    const double carriers = rows * steps(width.input, lanes);
+    const double tiles =
+        std::max(steps(depth.output), carriers * steps(lanes * kernels.carrier_bytes) / kTileBytes);
+    return StagedPass::work_down(pooling, width.input < lanes) * carriers +
+           along * (rows * steps(width.output, lanes)) +
+           Work{.calls = tiles * (2 + (slides(height) ? 1 : Runs(height).count()))};
   }
 
   PassPtr make(const Pooling& pooling, const Tuning& tuning) const override {

@@ -21,63 +21,74 @@ struct Run {
   std::int64_t source_step = 0;
 };
 
-// The windows that reach across an input position, which are what a backward pass reads for it.
-inline Taps windows_as_taps(const Axis& axis, std::int64_t position) {
-  const OutputRange windows = axis.windows_across(position);
-  return {windows.begin, std::max<std::int64_t>(windows.end - windows.begin, 0), 1};
-}
-
-// The windows that reach no padding.
-inline Range whole_windows(const Axis& axis) {
-  const std::int64_t room = axis.input + axis.pad_begin - axis.span();
-  if (axis.is_uneven || room < 0) return {};
-  return {ceil_div(axis.pad_begin, axis.stride), room / axis.stride + 1};
-}
-
-// An axis with what is slow to work out about it.
+// An axis as one direction of pooling sees it, with what is slow to work out. Forward, its sources
+// are the input. Backward, its results are, and its sources are the windows.
 class Runs {
  public:
-  explicit Runs(const Axis& axis) : axis_(axis), whole_(whole_windows(axis)) {}
+  explicit Runs(const Axis& axis, bool is_backward = false);
 
-  template <class Visit>
-  void forward(Range outputs, Visit visit) const {
-    for (std::int64_t at = outputs.begin; at < outputs.end;) {
-      const bool is_whole = at >= whole_.begin && at < whole_.end;
-      const std::int64_t count = is_whole ? std::min(outputs.end, whole_.end) - at : 1;
-      visit(Run{at, count, 1, axis_.taps(at), axis_.stride});
-      at += count;
-    }
+  std::int64_t results() const { return is_backward_ ? axis_.input : axis_.output; }
+  std::int64_t sources() const { return is_backward_ ? axis_.output : axis_.input; }
+  // An upper bound on those of one result.
+  std::int64_t most_sources() const;
+  // An upper bound on the distance from the first of those to past the last.
+  std::int64_t widest() const;
+  // Those between the first and the last of these results'.
+  Range sources_of(Range results) const;
+
+  // For estimates: those of an average result, and about how many runs there are.
+  double mean_sources() const;
+  double count() const;
+
+  // Among these results, the pattern of sources repeats with `period`, `source_step` further on.
+  Range periodic() const { return periodic_; }
+  std::int64_t period() const { return is_backward_ ? axis_.stride : 1; }
+  std::int64_t source_step() const { return is_backward_ ? 1 : axis_.stride; }
+
+  // Backward, they are the windows that reach across the result, though dilated ones may not hold
+  // it.
+  Taps taps(std::int64_t at) const {
+    if (!is_backward_) return axis_.taps(at);
+    const OutputRange windows = axis_.windows_across(at);
+    return {windows.begin, std::max<std::int64_t>(windows.end - windows.begin, 0), 1};
   }
 
-  // Here the results are input positions, and the taps are the undilated windows that hold them.
   template <class Visit>
-  void backward(Range inputs, Visit visit) const {
-    const std::int64_t stride = axis_.stride;
-    // Positions that only whole windows hold repeat their pattern with the stride.
-    const Range periodic = {(whole_.begin - 1) * stride + axis_.kernel - axis_.pad_begin,
-                            std::min(inputs.end, whole_.end * stride - axis_.pad_begin)};
-    for (std::int64_t at = inputs.begin; at < inputs.end;) {
-      if (at >= periodic.begin && (periodic.end - at) / stride >= stride && whole_.size() > 0) {
-        for (std::int64_t first = at; first < at + stride; ++first) {
-          visit(Run{first, ceil_div(periodic.end - first, stride), stride,
-                    windows_as_taps(axis_, first), 1});
-        }
-        at = periodic.end;
+  void for_each(Range results, Visit visit) const {
+    const std::int64_t end = std::min(results.end, periodic_.end);
+    const std::int64_t step = period();
+    for (std::int64_t at = results.begin; at < results.end;) {
+      // A long period is better served by the runs within it.
+      const bool repeats = at >= periodic_.begin && end - at >= step * step;
+      if (!repeats) {
+        const Run run = {at, alike({at, results.end}), 1, taps(at), 0};
+        visit(run);
+        at += run.count;
         continue;
       }
-      Run run{at, 1, 1, windows_as_taps(axis_, at), 0};
-      for (++at; at < inputs.end; ++at, ++run.count) {
-        const Taps next = windows_as_taps(axis_, at);
-        if (next.first != run.taps.first || next.count != run.taps.count) break;
+      for (std::int64_t first = at; first < at + step; ++first) {
+        visit(Run{first, step == 1 ? end - at : ceil_div(end - first, step), step, taps(first),
+                  source_step()});
       }
-      visit(run);
+      at = end;
     }
   }
 
  private:
+  // How many of these results, from the first on, have the very same sources.
+  std::int64_t alike(Range results) const;
+
   Axis axis_;
-  Range whole_;
+  bool is_backward_;
+  Range periodic_;
 };
+
+// Depth, height and width.
+std::array<Runs, 3> runs_of(const Pooling& pooling);
+
+// The most real elements that a window has along this axis, or along all of them.
+std::int64_t most_taps(const Axis& axis);
+std::int64_t most_taps(const Window& window);
 
 // The input positions between the first and last element of these windows.
 Range covered_by(const Axis& axis, Range outputs);
@@ -90,8 +101,9 @@ std::int64_t positions_in_tile(const Window& window, std::int64_t rows, std::int
 // Lists the taps of a window with these many layers, rows and columns.
 std::span<const Tap> list_taps(const Pooling& pooling, const std::array<std::int64_t, 3>& counts,
                                Weight weight, Tap* room);
-// Lists the gradients that one input position takes a share of.
-std::span<const Tap> list_shares(const Pooling& pooling, const std::array<Taps, 3>& windows,
+// Lists the gradients that the first input position of these runs takes a share of. With no `x`, it
+// lists their rows.
+std::span<const Tap> list_shares(const Pooling& pooling, const Run& z, const Run& y, const Run* x,
                                  Tap* room);
 
 }  // namespace opsel::dnn::cpu::pooling

@@ -25,18 +25,27 @@ struct Matrix : Strides {
   T* data;
 };
 
+// Memory to prefetch, and how many bytes of it for each gradient.
+struct Stream {
+  const std::byte* data;
+  std::int64_t step;
+};
+
 struct Additions {
   Matrix<const std::byte> gradients;
   Matrix<const std::int64_t> indices;
   Matrix<std::byte> sums;
   std::int64_t pixels;
   std::int64_t planes;
+  Stream coming;
 };
 
 // With kDense, the innermost strides of the gradients and indices are 1.
 template <class T, bool kByPixels, bool kDense>
 void add(const Additions& given) {
-  const auto [gradients, indices, sums, pixels, planes] = given;
+  constexpr std::int64_t kRun = 8;
+  constexpr std::int64_t kIndicesAhead = 256;
+  auto [gradients, indices, sums, pixels, planes, coming] = given;
   constexpr auto kInner = kByPixels ? &Strides::plane : &Strides::pixel;
   constexpr auto kOuter = kByPixels ? &Strides::pixel : &Strides::plane;
   const std::int64_t gradient_step = kDense ? 1 : gradients.*kInner;
@@ -45,11 +54,26 @@ void add(const Additions& given) {
     const T* from = reinterpret_cast<const T*>(gradients.data) + i * gradients.*kOuter;
     const std::int64_t* index = indices.data + i * indices.*kOuter;
     T* to = reinterpret_cast<T*>(sums.data) + (kByPixels ? 0 : i * sums.plane);
+    const auto add_next = [&](std::int64_t count) {
 #pragma GCC unroll 8
-    for (std::int64_t j = 0; j < (kByPixels ? planes : pixels); ++j) {
-      const std::int64_t position = index[j * index_step];
-      to[kByPixels ? position * sums.pixel + j : position] += from[j * gradient_step];
+      for (std::int64_t j = 0; j < count; ++j) {
+        const std::int64_t position = index[j * index_step];
+        (kByPixels ? to + position * sums.pixel : to)[kByPixels ? j : position] +=
+            from[j * gradient_step];
+      }
+      from += count * gradient_step;
+      index += count * index_step;
+      if (kByPixels) to += count;
+    };
+    std::int64_t left = kByPixels ? planes : pixels;
+    // This loop leaves the memory idle, so it fetches what the others will need.
+    for (; left >= kRun; left -= kRun, coming.data += coming.step * kRun) {
+      __builtin_prefetch(index + kIndicesAhead);
+      __builtin_prefetch(coming.data, 1, 2);
+      add_next(kRun);
     }
+    add_next(left);
+    coming.data += coming.step * left;
   }
 }
 
@@ -97,41 +121,64 @@ class ScatterPass final : public Pass {
                      (by_pixels_ ? pooling.image.channel : pooling.image.width) == 1;
 
     const std::int64_t plane_bytes = window.inputs() * size_of(summed_);
-    const std::int64_t share = ceil_div(pooling.planes(), tuning.threads);
-    const std::int64_t cached = tuning.tile_bytes * kPixelsFactor / plane_bytes;
-    const std::int64_t planes =
-        by_pixels_ ? Tiles::fit(pooling_.channels, sums_in_place_ ? share : std::min(share, cached),
-                                kCacheLine / size_of(summed_))
+    // Threads that shared a pixel's cache lines would fight over them.
+    const std::int64_t unit =
+        by_pixels_ ? ceil_div(pooling.channels,
+                              std::max<std::int64_t>(
+                                  pooling.channels * size_of(pooling.dtype) / kLeastShare, 1))
                    : Tiles::fit(pooling_.channels, tuning.budget(pooling.planes(), plane_bytes));
-    tiles_ = {{pooling_.batch, pooling_.channels, 1, 1, 1}, {1, planes, 1, 1, 1}};
+    const std::int64_t grain = by_pixels_ ? kCacheLine / size_of(summed_) : 1;
+    tiles_ = {{pooling_.batch, pooling_.channels, 1, 1, 1}, {1, round_up(unit, grain), 1, 1, 1}};
+    const std::int64_t planes = most_planes_ =
+        !by_pixels_ ? unit
+        : sums_in_place_
+            ? pooling.channels
+            : Tiles::fit(pooling.channels, tuning.tile_bytes * kPixelsFactor / plane_bytes, grain);
     stretch_ = std::min(window.outputs(), ceil_div(kStretchElements, planes));
     if (!sums_in_place_) sums_ = reserve(planes * plane_bytes);
     if (is_half(pooling.dtype)) widened_ = reserve(planes * stretch_ * size_of(summed_));
   }
 
+  // Neighbouring tiles of an image are done as one, as far as the cache allows.
   void run(const Pointers& data, Range numbers, std::byte* scratch) const override {
-    const PoolStrides& image = pooling_.image;
-    const std::int64_t inputs = pooling_.window.inputs();
+    std::int64_t left = numbers.size();
+    std::int64_t first = -1;
     tiles_.for_each(numbers, [&](const Tiles::Tile& tile) {
-      const std::int64_t planes = tile[1].size();
-      const Matrix<std::byte> out = {
-          data.image + image.plane(tile[0].begin, tile[1].begin) * size_of(pooling_.dtype),
-          image.width, image.channel};
-      const Matrix<std::byte> sums = sums_in_place_ ? out : dense(scratch + sums_, inputs, planes);
-      clear(sums, planes);
-      add_gradients(data, tile[0].begin, tile[1], sums, scratch);
-      if (sums_in_place_) return;
-      for_each_stretch(pooling_.window, &Axis::input, has_flat_output_, inputs,
-                       [&](std::int64_t z, std::int64_t y, std::int64_t x, std::int64_t count) {
-                         const std::int64_t index = pooling_.window.index_of(z, y, x);
-                         copy(narrow_, moved(sums, index * sums.pixel, summed_), summed_,
-                              moved(out, image.pixel(z, y, x), pooling_.dtype), pooling_.dtype,
-                              count, planes);
-                       });
+      if (first < 0) first = tile[1].begin;
+      if (--left > 0 && tile[1].end < pooling_.channels) return;
+      for (; first < tile[1].end; first += most_planes_) {
+        scatter(data, tile[0].begin, {first, std::min(first + most_planes_, tile[1].end)}, scratch);
+      }
+      first = -1;
     });
   }
 
  private:
+  void scatter(const Pointers& data, std::int64_t image, Range planes, std::byte* scratch) const {
+    const PoolStrides& strides = pooling_.image;
+    const std::int64_t inputs = pooling_.window.inputs();
+    const Matrix<std::byte> out = {
+        data.image + strides.plane(image, planes.begin) * size_of(pooling_.dtype), strides.width,
+        strides.channel};
+    const Matrix<std::byte> sums =
+        sums_in_place_ ? out : dense(scratch + sums_, inputs, planes.size());
+    clear(sums, planes.size());
+    // What is written next, if it is one run: these planes, or else the ones after them.
+    Stream coming = {out.data, inputs * size_of(pooling_.dtype) / pooling_.window.outputs()};
+    if (sums_in_place_) coming.data += inputs * planes.size() * size_of(pooling_.dtype);
+    if (by_pixels_ && planes.size() < pooling_.channels) coming.step = 0;
+    add_gradients(data, image, planes, sums, coming, scratch);
+    if (sums_in_place_) return;
+    for_each_stretch(pooling_.window, &Axis::input, has_flat_output_, inputs,
+                     [&](std::int64_t z, std::int64_t y, std::int64_t x, std::int64_t count) {
+                       const std::int64_t index = pooling_.window.index_of(z, y, x);
+                       copy(narrow_, moved(sums, index * sums.pixel, summed_), summed_,
+                            moved(out, strides.pixel(z, y, x), pooling_.dtype), pooling_.dtype,
+                            count, planes.size());
+                     });
+  }
+
+  static constexpr std::int64_t kLeastShare = 128;  // Bytes of a pixel.
   static constexpr std::int64_t kCacheLine = 64;
   static constexpr std::int64_t kStretchElements = 2048;
   // With channels last, narrow tiles read memory in short pieces, so they may fill a larger cache.
@@ -172,7 +219,7 @@ class ScatterPass final : public Pass {
   }
 
   void add_gradients(const Pointers& data, std::int64_t image, Range planes,
-                     const Matrix<std::byte>& sums, std::byte* scratch) const {
+                     const Matrix<std::byte>& sums, Stream coming, std::byte* scratch) const {
     const PoolStrides& pooled = pooling_.pooled;
     const PoolStrides& indices = pooling_.indices;
     const DType dtype = pooling_.dtype;
@@ -192,8 +239,10 @@ class ScatterPass final : public Pass {
                  indices.width, indices.channel},
                 sums,
                 count,
-                planes.size()},
+                planes.size(),
+                coming},
                by_pixels_);
+          coming.data += coming.step * count * planes.size();
         });
   }
 
@@ -206,7 +255,8 @@ class ScatterPass final : public Pass {
   bool has_flat_gradients_;
   bool has_flat_output_;
   bool sums_in_place_;
-  std::int64_t stretch_;  // How many pixels of gradients are taken at a time.
+  std::int64_t most_planes_;  // That are summed together.
+  std::int64_t stretch_;      // How many pixels of gradients are taken at a time.
   // Offsets in the scratch memory.
   std::int64_t sums_ = 0;
   std::int64_t widened_ = 0;
@@ -214,10 +264,14 @@ class ScatterPass final : public Pass {
 
 class Scatter final : public PassAlgorithm {
  public:
-  Scatter() : PassAlgorithm("scatter", 1, {16, 4, 64}) {}
+  Scatter() : PassAlgorithm("scatter", 2, {16, 4, 64}) {}
 
   Availability accepts(const Pooling& /*pooling*/, Isa /*isa*/) const override {
     return kAvailable;
+  }
+
+  Work work(const Pooling& pooling, Isa /*isa*/) const override {
+    return {.scalars = steps(pooling.planes()) * steps(pooling.window.outputs())};
   }
 
   PassPtr make(const Pooling& pooling, const Tuning& tuning) const override {

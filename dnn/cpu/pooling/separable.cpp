@@ -30,7 +30,7 @@ class SeparablePass final : public StagedPass {
     const std::int64_t columns = Tiles::fit(width.output, wanted, slides_along_ ? kGroup : 1);
     const std::int64_t line = most_covered_by(width, columns);
     const std::int64_t channels =
-        Tiles::fit(pooling.channels, 2 * per_row / line, kGroup * kernels_.fold_in.lanes);
+        Tiles::fit(pooling.channels, 2 * per_row / line, kGroup * kernels_.lanes);
     const std::int64_t rows =
         Tiles::fit(height.output, most_rows(carriers / (line * channels), columns),
                    slides(height) ? kGroup : 1);
@@ -81,13 +81,13 @@ class SeparablePass final : public StagedPass {
     const std::int64_t pitch = real.size() * pixel;
     const Range rows = tile[2];
     Sweep& sweep = stages.second;
-    width_.forward(tile[3], [&](const Run& x) {
+    width_.for_each(tile[3], [&](const Run& x) {
       Tap* const taps = room_for_taps(stages);
       for (std::int64_t i = 0; i < x.taps.count; ++i) {
         taps[i].offset = i * pooling_.window.width.dilation * pixel;
       }
       sweep.taps = {taps, taps + x.taps.count};
-      height_.forward(rows, [&](const Run& y) {
+      height_.for_each(rows, [&](const Run& y) {
         const std::int64_t row = y.first - rows.begin;
         sweep.start = {row * pitch + (x.taps.first - real.begin) * pixel,
                        result_at(tile, y.first, x.first)};
@@ -106,7 +106,7 @@ class SeparablePass final : public StagedPass {
 
 class Separable final : public PassAlgorithm {
  public:
-  Separable() : PassAlgorithm("separable", 1, {48, 24, 96}) {}
+  Separable() : PassAlgorithm("separable", 2, {48, 24, 96}) {}
 
   Availability accepts(const Pooling& pooling, Isa isa) const override {
     if (!is_contiguous_along(pooling, &PoolStrides::channel)) {
@@ -115,15 +115,37 @@ class Separable final : public PassAlgorithm {
     return StagedPass::accepts(pooling, isa, kMostColumns);
   }
 
-  bool prefers(const Pooling& pooling, Isa isa) const override {
-    const Axis& width = pooling.window.width;
-    // Long windows are read in whole rows here, where `channels` repeats work to fill its groups.
-    constexpr std::int64_t kManyTaps = 128;
-    const std::int64_t group = kGroup * kernels_for(pooling, isa, 1).fold.lanes;
-    if (most_taps(pooling.window) >= kManyTaps && group > 0 && pooling.channels % group != 0)
-      return true;
-    const bool is_walked = walks(width) && pooling.window.height.kernel == width.kernel;
-    return slides(width) && (!is_walked || pooling.has_indices());
+  Work work(const Pooling& pooling, Isa isa) const override {
+    constexpr double kTileBytes = 48 << 10;
+    const Kernels kernels = StagedPass::kernels_of(pooling, isa);
+    const Window& window = pooling.window;
+    const auto [depth, height, width] = runs_of(pooling);
+    const double rows = steps(pooling.batch) * steps(depth.results()) * steps(height.results());
+    const bool is_flat = pooling.image.width == pooling.channels && !pooling.has_indices();
+    const std::int64_t columns = covered_by(window.width, {0, width.results()}).size();
+    const double across = steps(pooling.channels, kernels.lanes);
+    const double carriers = rows * (is_flat ? steps(columns * pooling.channels, kernels.lanes)
+                                            : steps(columns) * across);
+    const bool is_partial = pooling.channels < kernels.lanes;
+    const bool is_slid = slides(window.width);
+    const double loads =
+        is_slid ? (width.mean_sources() + kGroup - 1) / kGroup : width.mean_sources();
+    const Work along = {.merges = loads,
+                        .carriers = loads,
+                        .results = 1,
+                        .partials = is_partial ? 1.0 : 0,
+                        .loops = 1.0 / kGroup};
+    const double layers = steps(pooling.batch) * steps(depth.results());
+    const double tiles =
+        std::max(layers, carriers * steps(kernels.lanes * kernels.carrier_bytes) / kTileBytes);
+    const double row_runs = std::max(height.count() * layers, tiles);
+    const double calls =
+        (slides(window.height) ? tiles : row_runs) + (is_slid ? tiles : row_runs * width.count());
+    const double results =
+        rows * across *
+        (is_slid ? kGroup * steps(width.results(), kGroup) : steps(width.results()));
+    return StagedPass::work_down(pooling, is_partial && !is_flat) * carriers +
+           along * std::max(results, calls * kGroup / 2) + Work{.calls = calls + tiles};
   }
 
   PassPtr make(const Pooling& pooling, const Tuning& tuning) const override {

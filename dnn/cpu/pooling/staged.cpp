@@ -5,8 +5,12 @@
 namespace opsel::dnn::cpu::pooling {
 namespace {
 
+constexpr std::int64_t kBytesAhead = 512;
+
+bool slides_down(const Window& window) { return slides(window.height) && window.depth.kernel == 1; }
+
 void fill_divisors(const Runs& axis, Range outputs, double factor, std::byte* table) {
-  axis.forward(outputs, [&](const Run& run) {
+  axis.for_each(outputs, [&](const Run& run) {
     std::fill_n(reinterpret_cast<float*>(table) + (run.first - outputs.begin), run.count,
                 static_cast<float>(factor * static_cast<double>(run.taps.divisor)));
   });
@@ -26,11 +30,22 @@ Availability StagedPass::accepts(const Pooling& pooling, Isa isa, std::int64_t c
     return "the window is too large for its buffer";
   }
   const Kernels kernels = kernels_of(pooling, isa);
-  if (!kernels.fold_in) return "it has no kernel for this type, or for so long a sum";
+  if (!kernels.fold_in) return kNoKernel;
   if (positions_in_tile(pooling.window, kGroup, columns) > kernels.positions) {
     return "a tile's indices are too far apart to be packed with this type";
   }
   return kAvailable;
+}
+
+Work StagedPass::work_down(const Pooling& pooling, bool is_partial) {
+  const auto [depth, height, width] = runs_of(pooling);
+  const bool is_slid = slides_down(pooling.window);
+  Work work = {
+      .taps = depth.mean_sources() * height.mean_sources(), .carriers = 1, .loops = 1.0 / kGroup};
+  if (is_slid) work.taps = (work.taps + kGroup - 1) / kGroup;
+  if (is_partial) work.partials = work.taps + 1;
+  return is_slid ? work * (kGroup * steps(height.results(), kGroup) / steps(height.results()))
+                 : work;
 }
 
 StagedPass::StagedPass(const Pooling& pooling, Isa isa)
@@ -38,7 +53,7 @@ StagedPass::StagedPass(const Pooling& pooling, Isa isa)
       kernels_(kernels_of(pooling, isa)),
       height_(pooling.window.height),
       width_(pooling.window.width),
-      slides_down_(slides(pooling.window.height) && pooling.window.depth.kernel == 1) {}
+      slides_down_(slides_down(pooling.window)) {}
 
 std::int64_t StagedPass::most_rows(std::int64_t wanted, std::int64_t columns) const {
   while (positions_in_tile(pooling_.window, wanted, columns) > kernels_.positions) wanted /= 2;
@@ -49,9 +64,9 @@ void StagedPass::reserve_stages(std::int64_t rows, std::int64_t columns, std::in
                                 std::int64_t margin) {
   const Window& window = pooling_.window;
   // Kernels read whole vectors, which may go past the last line or divisor.
-  const std::int64_t slack = 2 * kernels_.fold_in.lanes;
+  const std::int64_t slack = 3 * kernels_.lanes;
   margin_ = margin;
-  carriers_ = margin + carriers + slack;
+  carriers_ = round_up(margin + carriers + slack, kernels_.lanes);
   buffer_ = reserve(carriers_ * kernels_.carrier_bytes);
   taps_ = reserve(
       std::max(most_taps(window.depth) * most_taps(window.height), most_taps(window.width)) *
@@ -61,12 +76,12 @@ void StagedPass::reserve_stages(std::int64_t rows, std::int64_t columns, std::in
 }
 
 StagedPass::Stages StagedPass::start(const Pointers& data, std::byte* scratch) const {
-  const Sweep whole = sweep_of(pooling_, data);
+  Sweep whole = {operands_of(pooling_, data)};
+  whole.carriers = scratch + buffer_ + margin_ * kernels_.lane_bytes;
+  whole.carrier_gap = carriers_;
   Stages stages = {whole, whole, scratch};
-  std::byte* const lines = scratch + buffer_ + margin_ * kernels_.carrier_bytes;
-  stages.first.to = lines;
   stages.first.kernel = pooling_.window.height.kernel;
-  stages.second.from = lines;
+  stages.first.ahead.from = kBytesAhead / size_of(pooling_.dtype);
   stages.second.kernel = pooling_.window.width.kernel;
   stages.second.dilation = pooling_.window.width.dilation;
   stages.second.row_divisors = reinterpret_cast<const float*>(scratch + row_divisors_);
@@ -108,7 +123,7 @@ void StagedPass::pool_columns(Stages& stages, std::int64_t plane, std::int64_t l
     sweep.real_end = window.height.input - first_row;
     return kernels_.slide_in(sweep);
   }
-  height_.forward(rows, [&](const Run& run) {
+  height_.for_each(rows, [&](const Run& run) {
     start_at(run.taps.first, run.first);
     sweep.taps =
         list_taps(pooling_, {layers.count, run.taps.count, 1}, sweep.weight, room_for_taps(stages));

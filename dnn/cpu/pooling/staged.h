@@ -16,6 +16,9 @@ class StagedPass : public Pass {
   // For tiles that are `columns` results wide.
   static Availability accepts(const Pooling& pooling, Isa isa, std::int64_t columns);
 
+  // Of the first stage, for one vector of carriers.
+  static Work work_down(const Pooling& pooling, bool is_partial);
+
  protected:
   // One thread's state.
   struct Stages {

@@ -1,163 +1,214 @@
-// Vectors along the row, for channels first, in one pass. A row's results are cut into strips whose
-// windows fit in two vectors, so any stride, dilation or adaptive window is a table of lanes.
+// Vectors along the row, in one pass, for channels first or for very few channels last. A row's
+// results are cut into strips whose windows fit in two vectors, so any stride, dilation or adaptive
+// window is a table of lanes, and so is a backward average.
 #include <algorithm>
+#include <array>
 #include <memory>
 #include <utility>
-#include <vector>
 
 #include "dnn/cpu/pooling/pass.h"
-#include "dnn/cpu/pooling/runs.h"
+#include "dnn/cpu/pooling/strip_cuts.h"
 
 namespace opsel::dnn::cpu::pooling {
 namespace {
 
-std::int64_t rows_in_window(const Window& window) {
-  return most_taps(window.depth) * most_taps(window.height);
+// How many channels lie between one pixel of a row and the next, or 0 if that is not all that does.
+std::int64_t interleaved_channels(const Pooling& pooling) {
+  if (is_contiguous_along(pooling, &PoolStrides::width)) return 1;
+  const auto is_dense = [&](const PoolStrides& tensor, std::int64_t columns) {
+    return tensor.width == pooling.channels || columns == 1;
+  };
+  const Axis& width = pooling.window.width;
+  return is_contiguous_along(pooling, &PoolStrides::channel) &&
+                 is_dense(pooling.image, width.input) && is_dense(pooling.pooled, width.output)
+             ? pooling.channels
+             : 0;
+}
+
+// With an image in the place of each plane, if its channels are interleaved.
+Pooling as_planes(Pooling pooling) {
+  if (interleaved_channels(pooling) > 1) pooling.channels = 1;
+  return with_merged_planes(pooling);
+}
+
+std::int64_t rows_in_window(const std::array<Runs, 3>& axes) {
+  return axes[0].most_sources() * axes[1].most_sources();
 }
 
 Kernels kernels_of(const Pooling& pooling, Isa isa) {
-  return kernels_for(pooling, isa,
-                     rows_in_window(pooling.window) + most_taps(pooling.window.width));
+  const std::array axes = runs_of(pooling);
+  // Only AVX-512 shuffles narrow lanes quickly, and a short row gains nothing from them.
+  constexpr std::int64_t kWideLanes = 16;
+  const std::int64_t channels = interleaved_channels(pooling);
+  const bool may_be_narrow = isa >= Isa::kAvx512 ? axes[2].sources() * channels > kWideLanes
+                                                 : axes[2].widest() * channels > kWideLanes / 2;
+  return kernels_for(pooling, isa, rows_in_window(axes) + axes[2].most_sources(), may_be_narrow);
 }
 
 class StripsPass final : public Pass {
  public:
   StripsPass(const Pooling& pooling, const Tuning& tuning)
-      : pooling_(with_merged_planes(pooling)),
-        height_(pooling.window.height),
-        kernel_(kernels_of(pooling, tuning.isa).lookup) {
-    cut_into_strips();
-    const auto& [depth, height, width] = pooling.window;
-    const std::int64_t row_bytes =
-        (width.input * height.stride + width.output) * size_of(pooling.dtype) +
-        (pooling.has_indices() ? width.output * size_of(DType::kI64) : 0);
-    lines_together_ = ceil_div(tuning.tile_bytes / 8, row_bytes);
-    const std::int64_t lines =
-        tuning.budget(pooling.planes() * depth.output * height.output, row_bytes);
-    const std::int64_t rows = Tiles::fit(height.output, lines);
-    tiles_ = {{pooling_.batch, pooling_.channels, depth.output, height.output, 1},
-              {1, Tiles::fit(pooling_.channels, lines / rows), 1, rows, 1}};
-    reserve(rows_in_window(pooling.window) * std::int64_t{sizeof(Tap)});
+      : channels_(interleaved_channels(pooling)),
+        pooling_(as_planes(pooling)),
+        source_(pooling.is_backward ? pooling_.pooled : pooling_.image),
+        target_(pooling.is_backward ? pooling_.image : pooling_.pooled),
+        axes_(runs_of(pooling)),
+        kernels_(kernels_of(pooling, tuning.isa)),
+        cuts_(pooling, channels_, kernels_,
+              std::max<std::int64_t>(tuning.budget(result_count(), result_bytes()), kShortestPiece),
+              tuning.isa < Isa::kAvx512) {
+    const auto& [depth, height, width] = axes_;
+    prefetches_results_ = is_beyond_cache(pooling);
+    const std::int64_t row_bytes = width.results() * result_bytes();
+    lines_together_ = ceil_div(tuning.tile_bytes / kChunksPerTile, row_bytes);
+    const std::int64_t lines = tuning.budget(result_count() / width.results(), row_bytes);
+    const std::int64_t rows = Tiles::fit(height.results(), lines);
+    const std::int64_t planes = Tiles::fit(pooling_.channels, lines / rows);
+    // Neighbouring layers share their sources.
+    const std::int64_t layers = Tiles::fit(depth.results(), lines / (rows * planes));
+    tiles_ = {
+        {pooling_.batch, pooling_.channels, depth.results(), height.results(), cuts_.piece_count()},
+        {1, planes, layers, rows, 1}};
+    reserve(rows_in_window(axes_) * std::int64_t{sizeof(Tap)});
   }
 
   void run(const Pointers& data, Range numbers, std::byte* scratch) const override {
-    const Window& window = pooling_.window;
-    const PoolStrides& image = pooling_.image;
-    const PoolStrides& pooled = pooling_.pooled;
-    Sweep sweep = sweep_of(pooling_, data);
-    sweep.lanes = {window.width.input, {.position = 1}};
-    sweep.kernel = most_taps(window.width);
-    sweep.chunk = strips_.size() == 1 ? INT32_MAX : lines_together_;
-    sweep.strips = strips_;
-    sweep.column_divisors = divisors_.data();
+    StripSweep sweep = {operands_of(pooling_, data)};
+    sweep.columns = axes_[2].most_sources();
+    sweep.row_length = axes_[2].sources() * channels_;
+    sweep.is_backward = pooling_.is_backward;
+    sweep.steps_ahead = kStepsAhead;
+    sweep.prefetches_results = prefetches_results_;
     tiles_.for_each(numbers, [&](const Tiles::Tile& tile) {
-      const std::int64_t n = tile[0].begin;
-      const Range planes = tile[1];
-      const std::int64_t z = tile[2].begin;
-      const Taps layers = window.depth.taps(z);
-      height_.forward(tile[3], [&](const Run& y) {
-        sweep.taps = list_taps(pooling_, {layers.count, y.taps.count, 1}, sweep.weight,
-                               reinterpret_cast<Tap*>(scratch));
-        sweep.divisor = sweep.weight.f64 * static_cast<double>(layers.divisor * y.taps.divisor);
-        sweep.start = {image.plane(n, planes.begin) + image.pixel(layers.first, y.taps.first, 0),
-                       pooled.plane(n, planes.begin) + pooled.pixel(z, y.first, 0),
-                       window.index_of(layers.first, y.taps.first, 0)};
-        sweep.outer = {planes.size(), {image.channel, pooled.channel}};
-        sweep.lines = {
-            y.count,
-            {y.source_step * image.height, pooled.height, y.source_step * window.width.input}};
-        if (!pooling_.has_indices() && sweep.lines.step.from * y.count == image.channel &&
-            pooled.height * y.count == pooled.channel) {
-          sweep.lines.count *= std::exchange(sweep.outer.count, 1);
-        } else if (y.count < std::min<std::int64_t>(kGroup, planes.size())) {
-          std::swap(sweep.outer, sweep.lines);
-        }
-        kernel_.run(sweep);
-      });
+      sweep.strips = cuts_.piece(tile[4].begin);
+      for (std::int64_t layer = tile[2].begin; layer < tile[2].end; ++layer) {
+        const Run z = {layer, 1, 1, axes_[0].taps(layer)};
+        axes_[1].for_each(tile[3], [&](const Run& y) {
+          list_rows(sweep, z, y, reinterpret_cast<Tap*>(scratch));
+          pool(sweep, tile, z, y);
+        });
+      }
     });
   }
 
  private:
-  // The results from `first` on whose windows fit in `length` elements.
-  std::int64_t results_within(std::int64_t first, std::int64_t length) const {
-    const Axis& width = pooling_.window.width;
-    const std::int64_t most = std::min(kernel_.lanes, width.output - first);
-    std::int64_t count = 0;
-    while (count < most && covered_by(width, {first, first + count + 1}).size() <= length) ++count;
-    return count;
+  static constexpr std::int64_t kStepsAhead = 12;
+  static constexpr std::int64_t kChunksPerTile = 8;
+  static constexpr std::int64_t kShortestPiece = 512;
+
+  std::int64_t result_count() const {
+    return pooling_.planes() * axes_[0].results() * axes_[1].results() * axes_[2].results();
+  }
+  // What one pixel of results reads and writes.
+  std::int64_t result_bytes() const {
+    const Window& window = pooling_.window;
+    const std::int64_t elements =
+        ceil_div(window.inputs() + window.outputs(),
+                 pooling_.is_backward ? window.inputs() : window.outputs());
+    return channels_ * (elements * size_of(pooling_.dtype) +
+                        (pooling_.has_indices() ? size_of(DType::kI64) : 0));
   }
 
-  void cut_into_strips() {
-    const Axis& width = pooling_.window.width;
-    const std::int64_t lanes = kernel_.lanes;
-    divisors_.resize(width.output + lanes, 1);  // The kernel reads whole vectors.
-    for (std::int64_t first = 0; first < width.output; first += strips_.back().results) {
-      // A second vector costs about half as much again.
-      const std::int64_t in_one = results_within(first, lanes);
-      const std::int64_t in_two = results_within(first, 2 * lanes);
-      const bool finishes = first + in_two == width.output && in_two > in_one;
-      Strip strip = {.to = first, .results = finishes || 2 * in_two > 3 * in_one ? in_two : in_one};
-      // Vectors move back from the end of the row, so as not to read past it.
-      const std::int64_t last = std::max<std::int64_t>(width.input - lanes, 0);
-      strip.from = std::min(covered_by(width, {first, first + 1}).begin, last);
-      if (strip.results > in_one) strip.gap = std::min(lanes, last - strip.from);
-      strips_.push_back(strip);
+  void list_rows(StripSweep& sweep, const Run& z, const Run& y, Tap* room) const {
+    if (pooling_.is_backward) {
+      sweep.rows = list_shares(pooling_, z, y, nullptr, room);
+    } else {
+      sweep.rows = list_taps(pooling_, {z.taps.count, y.taps.count, 1}, sweep.weight, room);
+      sweep.divisor = sweep.weight.f64 * static_cast<double>(z.taps.divisor * y.taps.divisor);
     }
-    const std::int64_t table_size = most_taps(width) * lanes;
-    lane_tables_.resize(strips_.size() * table_size);
-    for (std::int64_t i = 0; Strip& strip : strips_)
-      list_lanes(strip, &lane_tables_[i++ * table_size]);
   }
 
-  void list_lanes(Strip& strip, std::int16_t* table) {
-    const Axis& width = pooling_.window.width;
-    const std::int64_t lanes = kernel_.lanes;
-    const std::int64_t longest = most_taps(width);
-    strip.lanes = table;
-    for (std::int64_t i = 0; i < strip.results; ++i) {
-      const Taps taps = width.taps(strip.to + i);
-      divisors_[strip.to + i] = static_cast<float>(taps.divisor);
-      for (std::int64_t tap = 0; tap < longest; ++tap) {
-        const std::int64_t column =
-            taps.first + std::min(tap, taps.count - 1) * width.dilation - strip.from;
-        table[tap * lanes + i] =
-            static_cast<std::int16_t>(column < lanes ? column : column + lanes - strip.gap);
+  void pool(StripSweep& sweep, const Tiles::Tile& tile, const Run& z, const Run& y) const {
+    const Window& window = pooling_.window;
+    const Offsets start = {
+        source_.plane(tile[0].begin, tile[1].begin) + source_.pixel(z.taps.first, y.taps.first, 0),
+        target_.plane(tile[0].begin, tile[1].begin) + target_.pixel(z.first, y.first, 0),
+        window.index_of(z.taps.first, y.taps.first, 0)};
+    std::int64_t outer = tile[1].size();
+    std::int64_t lines = y.count;
+    const Offsets across = {source_.channel, target_.channel};
+    const Offsets down = {y.source_step * source_.height, y.step * target_.height,
+                          y.source_step * window.width.input};
+    if (!pooling_.has_indices() && down.from * lines == across.from &&
+        down.to * lines == across.to) {
+      lines *= std::exchange(outer, 1);
+    }
+    const bool swaps = lines < std::min<std::int64_t>(kGroup, outer);
+    if (swaps) std::swap(outer, lines);
+    (swaps ? sweep.lines : sweep.outer).step = across;
+    (swaps ? sweep.outer : sweep.lines).step = down;
+
+    // A last few lines join those before them.
+    const auto take = [](std::int64_t left, std::int64_t most) {
+      return left < most + most / 2 ? left : most;
+    };
+    const std::int64_t together = sweep.strips.size() == 1 ? INT32_MAX : lines_together_;
+    const std::int64_t outer_together = lines < together ? together / lines : 1;
+    for (std::int64_t i = 0; i < outer; i += sweep.outer.count) {
+      sweep.outer.count = take(outer - i, outer_together);
+      for (std::int64_t j = 0; j < lines; j += sweep.lines.count) {
+        sweep.lines.count = take(lines - j, together);
+        sweep.start = start + sweep.outer.step * i + sweep.lines.step * j;
+        kernels_.lookup(sweep);
       }
     }
   }
 
+  std::int64_t channels_;
   Pooling pooling_;
-  Runs height_;
-  SweepKernel kernel_;
+  PoolStrides source_;
+  PoolStrides target_;
+  std::array<Runs, 3> axes_;
+  Kernels kernels_;
+  StripCuts cuts_;
   std::int64_t lines_together_;
-  std::vector<Strip> strips_;
-  std::vector<std::int16_t> lane_tables_;
-  std::vector<float> divisors_;
+  bool prefetches_results_;
 };
 
 class Strips final : public PassAlgorithm {
  public:
-  Strips() : PassAlgorithm("strips", 1, {96, 48, 192}) {}
+  Strips() : PassAlgorithm("strips", 2, {192, 96, 384}) {}
 
   Availability accepts(const Pooling& pooling, Isa isa) const override {
-    const Window& window = pooling.window;
-    if (!is_contiguous_along(pooling, &PoolStrides::width)) {
-      return "the rows are not contiguous in every operand";
-    }
-    if (window.width.output > 1024) return "a row has more than 1024 results";
-    if (rows_in_window(window) > 1024) return "a window has more than 1024 rows";
+    const std::int64_t channels = interleaved_channels(pooling);
+    if (channels == 0) return "the rows are not contiguous in every operand";
+    const std::array axes = runs_of(pooling);
+    if (rows_in_window(axes) > 1024) return "a window has more than 1024 rows";
     const Kernels kernels = kernels_of(pooling, isa);
-    if (!kernels.lookup) return "it has no kernel for this type";
-    const std::int64_t reach = 2 * kernels.lookup.lanes;
-    if (most_covered_by(window.width, 1) > reach) return "a window is wider than two vectors";
-    if (positions_in_tile(window, 1, 1) + reach > kernels.positions) {
-      return "a window's indices are too far apart to be packed with this type";
-    }
+    if (kernels.lookup == nullptr) return kNoKernel;
+    if (2 * channels > kernels.lanes) return "a vector holds fewer than two pixels";
+    const Runs& width = axes[2];
+    if (width.widest() * channels > 2 * kernels.lanes) return "a window is wider than two vectors";
+    // Those results need tables of their own.
+    const bool repeats =
+        width.period() * channels <= kernels.lanes && !pooling.window.width.is_uneven;
+    if (!repeats && width.results() * channels > 1 << 13)
+      return "a row has more than 2^13 results that follow no short pattern";
     return kAvailable;
   }
 
-  bool prefers(const Pooling& pooling, Isa isa) const override {
-    return &cheapest_for_channels_first(pooling, isa) == this;
+  Work work(const Pooling& pooling, Isa isa) const override {
+    constexpr double kTileBytes = 96 << 10;
+    const Kernels kernels = kernels_of(pooling, isa);
+    const auto [depth, height, width] = runs_of(pooling);
+    const std::int64_t channels = interleaved_channels(pooling);
+    const double rows = depth.mean_sources() * height.mean_sources();
+    const double columns = steps(width.most_sources());
+    const double per_shuffle = isa < Isa::kAvx512 && kernels.lane_bytes < 4 ? 2 : 1;
+    const auto [strips, vectors] = StripCuts::estimate(width, channels, kernels.lanes);
+    const bool is_short = width.sources() * channels < kernels.lanes;
+    const Work line = {.taps = rows * vectors,
+                       .merges = (columns - 1) * strips,
+                       .shuffles = per_shuffle * columns * vectors,
+                       .results = strips,
+                       .partials = 1 + (is_short ? rows : 0)};
+    const double layers = steps(pooling.planes() / channels) * steps(depth.results());
+    const double tiles = std::max(steps(depth.results()), steps(bytes_of(pooling)) / kTileBytes);
+    const double calls = std::max(tiles, std::min(tiles, layers) * height.count()) *
+                         std::min(strips, pooling.window.width.is_uneven ? strips : 8);
+    const double loops = std::min(strips, 8.0) *
+                         (layers * height.count() + layers * steps(height.results()) / kGroup);
+    return line * (layers * steps(height.results())) + Work{.loops = loops, .calls = calls};
   }
 
   PassPtr make(const Pooling& pooling, const Tuning& tuning) const override {

@@ -1,6 +1,8 @@
 // Channels first by way of channels last: a few planes at a time are transposed into the cache,
 // pooled with vectors across them, and transposed back. Narrow rows and odd windows cost no more.
 #include <algorithm>
+#include <array>
+#include <cstring>
 #include <memory>
 
 #include "dnn/cpu/copy_kernel.h"
@@ -9,9 +11,16 @@
 namespace opsel::dnn::cpu::pooling {
 namespace {
 
-// One vector's worth.
-std::int64_t planes_per_tile(const Pooling& pooling, Isa isa) {
-  return kernels_for(pooling, isa, 1).fold.lanes;
+// Whole vectors of them, and several if they are tiny, to share the cost of each pixel's window.
+std::int64_t planes_per_tile(const Pooling& pooling, const Tuning& tuning) {
+  constexpr std::int64_t kTinyBytes = 24 << 10;
+  const std::int64_t lanes = kernels_for(pooling, tuning.isa).lanes;
+  const std::int64_t pooled_bytes =
+      size_of(pooling.dtype) + (pooling.has_indices() ? size_of(DType::kI64) : 0);
+  const std::int64_t fitting = kTinyBytes / (pooling.window.inputs() * size_of(pooling.dtype) +
+                                             pooling.window.outputs() * pooled_bytes);
+  const std::int64_t most = std::min(fitting, pooling.planes() / tuning.threads);
+  return round_up(Tiles::fit(with_merged_planes(pooling).channels, most, lanes), lanes);
 }
 
 Pooling with_channels_last(Pooling pooling, std::int64_t channels) {
@@ -27,17 +36,18 @@ Pooling with_channels_last(Pooling pooling, std::int64_t channels) {
   return pooling;
 }
 
-const PassAlgorithm& algorithm_for(const Pooling& block, Isa isa) {
-  const bool separates =
-      !block.is_backward && slides(block.window.width) && separable().accepts(block, isa).empty();
-  return separates ? separable() : channels();
+// It is the same for any number of planes, and so are the bits.
+const PassAlgorithm& algorithm_for(const Pooling& pooling, Isa isa) {
+  const Pooling block = with_channels_last(pooling, kernels_for(pooling, isa).lanes);
+  const std::array candidates = {&channels(), &separable()};
+  return *cheapest_of(std::span(candidates).first(block.is_backward ? 1 : 2), block, isa);
 }
 
 class TransposedPass final : public Pass {
  public:
   TransposedPass(const Pooling& pooling, const Tuning& tuning)
       : pooling_(with_merged_planes(pooling)),
-        planes_(planes_per_tile(pooling, tuning.isa)),
+        planes_(planes_per_tile(pooling, tuning)),
         image_(staging(pooling_.image, pooling.dtype, pooling.window.inputs(), tuning.isa)),
         pooled_(staging(pooling_.pooled, pooling.dtype, pooling.window.outputs(), tuning.isa)),
         indices_(staging(pooling_.indices, DType::kI64,
@@ -49,8 +59,9 @@ class TransposedPass final : public Pass {
   }
 
   void run(const Pointers& data, Range numbers, std::byte* scratch) const override {
-    const Pointers block(scratch + image_.offset, scratch + pooled_.offset,
-                         reinterpret_cast<std::int64_t*>(scratch + indices_.offset));
+    const Pointers block = {scratch + image_.offset, scratch + pooled_.offset,
+                            reinterpret_cast<std::int64_t*>(scratch + indices_.offset),
+                            data.met_nan};
     const Range inner_tiles = {0, inner_->tile_count()};
     tiles_.for_each(numbers, [&](const Tiles::Tile& tile) {
       const auto move = [&](const Staging& staging, void* operand, bool is_input) {
@@ -66,6 +77,10 @@ class TransposedPass final : public Pass {
                                       size, tile[1].size(), staging.pixels});
       };
       const bool is_backward = pooling_.is_backward;
+      // What the workspace held might look like a NaN.
+      if (pooling_.has_indices() && tile[1].size() < planes_) {
+        std::memset(block.image, 0, image_.pixels * planes_ * image_.element_bytes);
+      }
       move(is_backward ? pooled_ : image_, is_backward ? data.pooled : data.image, true);
       inner_->run(block, inner_tiles, scratch + inner_scratch_);
       move(is_backward ? image_ : pooled_, is_backward ? data.image : data.pooled, false);
@@ -99,7 +114,7 @@ class TransposedPass final : public Pass {
 
 class Transposed final : public PassAlgorithm {
  public:
-  Transposed() : PassAlgorithm("transposed", 1, {64}) {}
+  Transposed() : PassAlgorithm("transposed", 2, {64}) {}
 
   Availability accepts(const Pooling& pooling, Isa isa) const override {
     const Window& window = pooling.window;
@@ -114,8 +129,21 @@ class Transposed final : public PassAlgorithm {
     return channels().accepts(with_channels_last(pooling, 1), isa);
   }
 
-  bool prefers(const Pooling& pooling, Isa isa) const override {
-    return &cheapest_for_channels_first(pooling, isa) == this;
+  Work work(const Pooling& pooling, Isa isa) const override {
+    constexpr std::int64_t kSquare = 16;
+    const Window& window = pooling.window;
+    const Pooling merged = with_merged_planes(pooling);
+    const std::int64_t planes = planes_per_tile(pooling, {isa});
+    // Narrow elements are moved in lanes of 32 bits.
+    const double size = steps(size_of(pooling.dtype), 4);
+    const double squares =
+        steps(window.inputs(), kSquare) * size +
+        steps(window.outputs(), kSquare) * (size + (pooling.has_indices() ? 2 : 0));
+    const Work block = algorithm_for(pooling, isa).work(with_channels_last(pooling, planes), isa) +
+                       Work{.calls = 3};
+    return (block * steps(merged.channels, planes) +
+            Work{.moves = squares * kSquare * steps(merged.channels, kSquare)}) *
+           steps(merged.batch);
   }
 
   PassPtr make(const Pooling& pooling, const Tuning& tuning) const override {

@@ -14,22 +14,22 @@ Kernels kernels_of(const Pooling& pooling, Isa isa) {
 class WholePlanesPass final : public Pass {
  public:
   WholePlanesPass(const Pooling& pooling, const Tuning& tuning)
-      : pooling_(with_merged_planes(pooling)),
-        kernel_(kernels_of(pooling, tuning.isa).whole_planes) {
+      : pooling_(with_merged_planes(pooling)), kernels_(kernels_of(pooling, tuning.isa)) {
     // Results are stored a vector at a time, so they must be neighbours.
     const std::int64_t budget =
         tuning.budget(pooling.planes(), pooling.window.inputs() * size_of(pooling.dtype));
     const std::int64_t planes = pooling_.pooled.channel != 1
                                     ? 1
                                     : Tiles::fit(pooling_.channels, budget,
-                                                 budget < kernel_.lanes ? kGroup : kernel_.lanes);
+                                                 budget < kernels_.lanes ? kGroup : kernels_.lanes);
     tiles_ = {{pooling_.batch, pooling_.channels, 1, 1, 1}, {1, planes, 1, 1, 1}};
   }
 
   void run(const Pointers& data, Range numbers, std::byte* /*scratch*/) const override {
     const auto& [depth, height, width] = pooling_.window;
-    Sweep sweep = sweep_of(pooling_, data);
-    sweep.lanes = {pooling_.window.inputs(), {.from = 1, .position = 1}};
+    WindowSweep sweep = {operands_of(pooling_, data)};
+    sweep.steps.count = pooling_.window.inputs() / kernels_.lanes;
+    sweep.rest = pooling_.window.inputs() % kernels_.lanes;
     sweep.divisor =
         sweep.weight.f64 *
         static_cast<double>(depth.taps(0).divisor * height.taps(0).divisor * width.taps(0).divisor);
@@ -38,19 +38,19 @@ class WholePlanesPass final : public Pass {
       const Range planes = tile[1];
       sweep.start = {pooling_.image.plane(image, planes.begin),
                      pooling_.pooled.plane(image, planes.begin)};
-      sweep.grouped = {planes.size(), {pooling_.image.channel, 1}};
-      kernel_(sweep);
+      sweep.inner = {planes.size(), {pooling_.image.channel, 1}};
+      kernels_.whole_planes(sweep);
     });
   }
 
  private:
   Pooling pooling_;
-  SweepKernel kernel_;
+  Kernels kernels_;
 };
 
 class WholePlanes final : public PassAlgorithm {
  public:
-  WholePlanes() : PassAlgorithm("whole_planes", 1, {256}) {}
+  WholePlanes() : PassAlgorithm("whole_planes", 2, {256}) {}
 
   Availability accepts(const Pooling& pooling, Isa isa) const override {
     const Window& window = pooling.window;
@@ -62,12 +62,21 @@ class WholePlanes final : public PassAlgorithm {
         !has_flat_planes(window, pooling.image, &Axis::input)) {
       return "the planes are not contiguous";
     }
-    const Kernels kernels = kernels_of(pooling, isa);
-    if (!kernels.whole_planes) return "it has no kernel for this type";
-    if (window.inputs() > kernels.positions) {
-      return "a plane's indices are too large to be packed with this type";
-    }
-    return kAvailable;
+    return kernels_of(pooling, isa).whole_planes != nullptr ? kAvailable : kNoKernel;
+  }
+
+  Work work(const Pooling& pooling, Isa isa) const override {
+    const std::int64_t lanes = kernels_of(pooling, isa).lanes;
+    const Work plane = {.taps = steps(pooling.window.inputs() + 1, lanes),
+                        .merges = 1,
+                        .shuffles = 2,
+                        .carriers = 2,
+                        .results = 1 / steps(lanes),
+                        .partials = 1,
+                        .loops = 1.0 / kGroup};
+    const Pooling merged = with_merged_planes(pooling);
+    return (plane * (kGroup * steps(merged.channels, kGroup)) + Work{.calls = 1}) *
+           steps(merged.batch);
   }
 
   PassPtr make(const Pooling& pooling, const Tuning& tuning) const override {

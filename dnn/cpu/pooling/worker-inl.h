@@ -1,4 +1,4 @@
-// What the pooling kernels share: their view of a sweep, and its loops.
+// What the kernels of a Sweep share: their view of it, and its loops.
 #if defined(OPSEL_DNN_CPU_POOLING_WORKER_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef OPSEL_DNN_CPU_POOLING_WORKER_INL_H_
 #undef OPSEL_DNN_CPU_POOLING_WORKER_INL_H_
@@ -16,6 +16,7 @@ namespace opsel::dnn::cpu::HWY_NAMESPACE::pool {
 
 using pooling::kGroup;
 using pooling::Offsets;
+using pooling::Sweep;
 
 template <class T>
 using Group = std::array<T, kGroup>;
@@ -26,63 +27,66 @@ enum class Stage : std::uint8_t { kOnly, kFirst, kSecond };
 // It copies the sweep, so that no store can seem to change it.
 template <class R, class Part, Stage kStage = Stage::kOnly>
 struct Worker {
-  using D = typename R::D;
-  using Lane = hn::TFromD<D>;
-  using State = decltype(R::identity());
+  using Lane = typename R::Lane;
+  using State = typename R::State;
+  using Mark = typename R::Mark;
   using Source = std::conditional_t<kStage == Stage::kSecond, Lane, typename R::Element>;
 
   HWY_INLINE Worker(const Sweep& given, Part lanes) : sweep(given), reducer(given), part(lanes) {}
 
   HWY_INLINE const Source* source(std::int64_t offset) const {
-    return static_cast<const Source*>(sweep.from) + offset;
+    return static_cast<const Source*>(kStage == Stage::kSecond ? sweep.carriers : sweep.from) +
+           offset;
   }
   // Buffers of carriers have room for whole vectors to be read.
-  HWY_INLINE auto load(const Source* from) const {
+  HWY_INLINE State read(const Source* from, Mark mark) const {
     if constexpr (kStage == Stage::kSecond) {
-      return hn::LoadU(D(), from);
+      return R::load_carrier(from, sweep.carrier_gap);
     } else {
-      return part.load(typename R::RawTag(), from);
+      return reducer.encode(part.load(typename R::RawTag(), from), mark);
     }
   }
-  template <class Place>
-  HWY_INLINE State read(const Source* from, Place place, const Tap& tap) const {
+  HWY_INLINE State add(State state, const Source* from, Mark mark) const {
     if constexpr (kStage == Stage::kSecond) {
-      return load(from);
+      return R::combine(state, read(from, mark));
     } else {
-      return reducer.encode(load(from), place, tap);
+      return reducer.add(state, part.load(typename R::RawTag(), from), mark);
     }
   }
-  template <class Place>
-  HWY_INLINE State add(State state, const Source* from, Place place, const Tap& tap) const {
-    if constexpr (kStage == Stage::kSecond) {
-      return R::combine(state, load(from));
-    } else {
-      return reducer.add(state, load(from), place, tap);
-    }
+  // Carriers have the positions of their whole columns, so those of neighbours interleave.
+  HWY_INLINE State empty(Mark mark) const {
+    return kStage == Stage::kSecond ? R::identity() : reducer.empty(mark);
+  }
+  static HWY_INLINE State then(State earlier, State later) {
+    return kStage == Stage::kSecond ? R::combine(earlier, later) : R::then(earlier, later);
+  }
+  HWY_INLINE void note(State state) {
+    if constexpr (kStage != Stage::kSecond) reducer.note(state);
   }
 
-  HWY_INLINE State divided(State state) const {
-    if constexpr (R::kAverages && kStage != Stage::kFirst) {
-      if (sweep.divisor != 1) return hn::Div(state, hn::Set(D(), static_cast<Lane>(sweep.divisor)));
-    }
-    return state;
-  }
+  // The state's positions count from `at.position`.
   HWY_INLINE void store(State state, const Offsets& at) const {
     if constexpr (kStage == Stage::kFirst) {
-      part.store(state, D(), static_cast<Lane*>(sweep.to) + at.to);
+      using DI = hn::RebindToSigned<typename R::D>;
+      const auto within = sweep.lanes.step.position == 0 ? hn::Zero(DI()) : hn::Iota(DI(), 0);
+
+      R::store_carrier(R::moved(state, R::moved(R::shift(at.position), R::shift(within))),
+                       static_cast<Lane*>(sweep.carriers) + at.to, sweep.carrier_gap, part);
     } else {
-      auto* const values = static_cast<typename R::Element*>(sweep.to);
-      reducer.store(state, {values, sweep.indices, at.to, sweep.index_origin, at.position}, part);
+      reducer.store(state, at.to, sweep.index_origin + (kStage == Stage::kOnly ? at.position : 0),
+                    part);
     }
   }
 
   // From one lane to the next, with what is constant spelled out for the compiler.
-  HWY_INLINE Offsets lane_step() const { return {1, 1, sweep.lanes.step.position}; }
+  HWY_INLINE Offsets lane_step() const {
+    return {.from = 1, .to = 1, .position = sweep.lanes.step.position};
+  }
   // Readies the group that starts at this step of the grouped loop.
   HWY_INLINE void begin_group(std::int64_t /*first*/) {}
 
   const Sweep sweep;
-  const R reducer;
+  R reducer;
   const Part part;
 };
 
@@ -114,6 +118,7 @@ HWY_INLINE void for_each_group(Kernel kernel) {
       group = group + sweep.grouped.step * kGroup;
     }
   }
+  kernel.reducer.finish();
 }
 
 template <template <class, class, auto> class Kernel, class R, auto kVariant>
@@ -121,7 +126,7 @@ HWY_NOINLINE void run(const Sweep& sweep) {
   if (sweep.lanes.count >= kLanes<typename R::D>) {
     for_each_group(Kernel<R, AllLanes, kVariant>(sweep, {}));
   } else {
-    for_each_group(Kernel<R, FirstLanes, kVariant>(sweep, {sweep.lanes.count}));
+    for_each_group(Kernel<R, FewLanes, kVariant>(sweep, {sweep.lanes.count}));
   }
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -125,11 +126,55 @@ TEST(MaxPool, SettlesTiesInOverlappingWindows) {
   }
 }
 
+// Kernels with indices only notice that there is a NaN, so a lone one must not slip past any.
+TEST(MaxPool, FindsALoneNaNAnywhere) {
+  for (const Name type : {"f32", "bf16"}) {
+    for (const Name shape : {":1x2x7x35", ":1x33x7x6:nhwc", ":1x3x7x12:nhwc"}) {
+      for (const Name window : {"kernel=3 stride=2", "kernel=5 stride=1", "kernel=7x6 "}) {
+        const dnn::Problem problem =
+            parse(concat("max_pool indices=true x=", type, shape, " ", window));
+        const std::int64_t last = problem.operands[0].layout.elements() - 1;
+        for (const std::int64_t offset : {std::int64_t{0}, last / 3, last / 2, last}) {
+          const auto place_nan = [&](const dnn::Problem& /*problem*/, dnn::Data data) {
+            dnn::store(problem.operands[0].layout.dtype, data[0], offset,
+                       offset % 2 == 0 ? kNaN : -kNaN);
+          };
+          check_everywhere(problem, {.prepare = place_nan});
+        }
+      }
+    }
+  }
+}
+
+TEST(MaxPool, KeepsTheSignOfZero) {
+  Scenario zeros;
+  zeros.prepare = [](const dnn::Problem& problem, dnn::Data data) {
+    const dnn::Layout& x = problem.operands[0].layout;
+    for (std::int64_t i = 0; i < x.elements(); ++i) dnn::store(x.dtype, data[0], i, -0.0);
+  };
+  zeros.inspect = [](const dnn::Problem& problem, dnn::Data data) -> std::string {
+    const dnn::Layout& out = problem.operands[1].layout;
+    for (std::int64_t i = 0; i < out.elements(); ++i) {
+      if (!std::signbit(dnn::load_real(out.dtype, data[1], i))) return "a zero lost its sign";
+    }
+    return "";
+  };
+  for (const Name type : kFloats) {
+    for (const Name shape : {":1x2x5x37", ":1x35x5x5:nhwc"}) {
+      check_everywhere(parse(concat("max_pool indices=true kernel=5 stride=1 x=", type, shape)),
+                       zeros);
+    }
+  }
+}
+
 TEST(MaxPool, ReportsIndicesPastSixteenBits) {
-  for (const Name text : {"max_pool x=f16:1x1x200x350 kernel=3 stride=7",
-                          "max_pool x=bf16:1x1x70000 kernel=5 stride=9 padding=2",
-                          "max_pool x=bf16:1x2x2x182x182:nhwc kernel=2 stride=30",
-                          "adaptive_max_pool x=f16:1x1x182x182 size=1"}) {
+  for (const Name text :
+       {"max_pool x=f16:1x1x200x350 kernel=3 stride=7",
+        "max_pool x=bf16:1x1x70000 kernel=5 stride=9 padding=2",
+        "max_pool x=bf16:1x2x2x182x182:nhwc kernel=2 stride=30",
+        "max_pool x=f16:1x1x5x4050 kernel=5 stride=1",
+        "max_pool x=f16:1x1x5x4090 kernel=5 stride=1", "adaptive_max_pool x=f16:1x1x127x128 size=1",
+        "adaptive_max_pool x=f16:1x1x182x182 size=1"}) {
     check_everywhere(parse(concat(text, " indices=true")));
   }
 }
@@ -186,6 +231,35 @@ TEST(AvgPool, RoundsIntegersToNearestEven) {
                     {{"out", {2, 2, -2, 127, -128}}});
   expect_everywhere("avg_pool x=i64:1x3x6 kernel=3", {{"x", {0x1p62, 0x1p62, 0x1p62, 1, 1, 0}}},
                     {{"out", {0x1p62, 1}}});
+}
+
+// Each mean is as near to a tie as its divisor allows, on both sides of where f32 can tell.
+TEST(AvgPool, RoundsLongIntegerSumsExactly) {
+  const auto expect_near_tie = [](Name type, double greatest, int taps) {
+    Row x(taps, greatest - 1);
+    std::fill_n(x.begin(), taps / 2 + 1, greatest);
+    expect_everywhere(concat("avg_pool x=", type, ":1x1x", taps, " kernel=", taps), {{"x", x}},
+                      {{"out", {greatest}}});
+  };
+  for (const int taps : {511, 513, 2049}) expect_near_tie("i16", INT16_MAX, taps);
+  for (const int taps : {65535, 65537}) expect_near_tie("u8", UINT8_MAX, taps);
+  expect_near_tie("i32", INT32_MAX, 2049);
+}
+
+// Strips repeat along these rows, which threads take in pieces. Long windows have pieces too.
+TEST(Pooling, TakesLongRowsAndLongWindows) {
+  for (const Name text :
+       {"max_pool x=f16:1x2x2999 kernel=3 stride=2 padding=1 indices=true",
+        "max_pool x=f32:1x3x2x1500:nhwc kernel=2x3 stride=1 dilation=1x2 indices=true",
+        "max_pool x=u8:1x3x3000:nhwc kernel=5 stride=3 ceil_mode=true",
+        "avg_pool x=f64:2x1x1400 kernel=4 stride=1 padding=2 count_include_pad=false",
+        "avg_pool_backward grad=f32:1x2x2x700 size=3x2100 kernel=2x4 stride=1x3 padding=0x1",
+        "avg_pool_backward grad=bf16:1x3x498:nhwc size=1000 kernel=3 stride=2 dilation=2",
+        "avg_pool x=bf16:1x5x5000:nhwc kernel=3001 stride=1700 padding=900",
+        "adaptive_max_pool x=f32:1x1x150x77 size=1x2 indices=true",
+        "adaptive_max_pool x=bf16:1x530x11x13:nhwc size=1 indices=true"}) {
+    check_everywhere(parse(text));
+  }
 }
 
 TEST(Pooling, TakesStartsThenEndsAsPadding) {

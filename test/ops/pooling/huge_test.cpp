@@ -61,17 +61,17 @@ Names check_huge(std::string_view text) {
 
 TEST(DISABLED_HugePooling, IndexesOneLongRow) {
   EXPECT_EQ(check_huge("max_pool x=bf16:1x1x2200000000 kernel=5 stride=64 indices=true"),
-            Names({"rows", "portable"}));
+            Names({"strips", "rows", "portable"}));
 }
 
 TEST(DISABLED_HugePooling, ChannelsFirst) {
   EXPECT_EQ(check_huge("avg_pool x=bf16:525x64x256x256 kernel=3 stride=8 padding=1"),
-            Names({"strips", "transposed", "rows", "portable"}));
+            Names({"strips", "transposed", "rows", "long_windows", "portable"}));
 }
 
 TEST(DISABLED_HugePooling, ChannelsLast) {
   EXPECT_EQ(check_huge("max_pool x=bf16:1x64x5900x5900:nhwc kernel=3 stride=8"),
-            Names({"channels", "separable", "portable"}));
+            Names({"channels", "separable", "long_windows", "portable"}));
 }
 
 TEST(DISABLED_HugePooling, Global) {
