@@ -12,7 +12,8 @@ target_compile_definitions(opsel_dnn PUBLIC OPSEL_WITH_ONEDNN=$<BOOL:${OPSEL_WIT
 
 # These two passes of GCC fill the vector registers that the kernels' sums need, with scalars and
 # with copies.
-set_source_files_properties(cpu/matmul/tile.cpp cpu/matmul/dot_kernel.cpp PROPERTIES
+set_source_files_properties(cpu/matmul/tile.cpp cpu/matmul/dot_kernel.cpp
+  cpu/matmul/shuffle_kernel.cpp PROPERTIES
   COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fno-tree-vectorize;-fno-tree-pre>")
 
 # One Highway target for each dnn::Isa. The baseline is what the compiler's flags already allow.

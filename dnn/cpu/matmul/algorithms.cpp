@@ -4,7 +4,10 @@
 
 namespace opsel::dnn::cpu {
 
+const Algorithm& shuffle_matmul();
+const Algorithm& dot_split_matmul();
 const Algorithm& dot_matmul();
+const Algorithm& packed_split_matmul();
 const Algorithm& packed_matmul();
 const Algorithm& packed_transposed_matmul();
 const Algorithm& onednn_matmul();
@@ -20,8 +23,11 @@ std::vector<const Algorithm*> matmul_algorithms() {
 #if OPSEL_WITH_ONEDNN
       &onednn_matmul(),
 #endif
-      &dot_matmul(),
       &packed_transposed_matmul(),
+      &shuffle_matmul(),
+      &dot_split_matmul(),
+      &dot_matmul(),
+      &packed_split_matmul(),
       &packed_matmul(),
   };
 }

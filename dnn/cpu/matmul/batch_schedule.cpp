@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "dnn/cpu/matmul/partial_sums.h"
 #include "dnn/cpu/matmul/schedule.h"
 #include "dnn/ops/matmul/matmul.h"
 
@@ -13,8 +14,9 @@ namespace {
 using enum Product::Part;
 
 Work work_of(const Problem& problem, const BatchedProduct& product) {
-  return {product, problem.operands[kB].constant, product.batch.empty() ? 1 : product.batch[-1],
-          product.rows, problem.bytes()};
+  Work work(product, problem.operands[kB].constant, problem.bytes());
+  if (!product.batch.empty()) work.count = product.batch[-1];
+  return work;
 }
 
 class BatchPlan final : public Plan {
@@ -22,7 +24,7 @@ class BatchPlan final : public Plan {
   BatchPlan(const Problem& problem, const BatchedProduct& product, const Method& method,
             const Config& config, Builder& builder)
       : product_(product),
-        multiplier_(method.make(work_of(problem, product_), config, builder.machine())),
+        multiplier_(make_multiplier(method, work_of(problem, product_), config, builder.machine())),
         origins_(product_),
         sharing_(config, builder.machine(),
                  static_cast<double>(product_.count()) * multiplier_->cost.of(product_)),
@@ -118,9 +120,16 @@ class TransposedAlgorithm final : public BatchAlgorithm {
                           problem.find(kAScale) < 0 && problem.find(kBScale) < 0;
     return can_swap ? kAvailable : "a and b cannot change places with these types";
   }
-  // A single column is contiguous either way, and then a's order decides.
-  bool is_preferred(const Problem& problem, const Machine& /*machine*/) const override {
-    return problem.layout(kOut).shape[-1] > 1 || problem.layout(kA).strides[-2] == 1;
+  // A single column is contiguous either way. Its rows then fill the vectors, which pays if they
+  // need no transposition, or if they are too short for dot products.
+  bool is_preferred(const Problem& problem, const Machine& machine) const override {
+    if (problem.layout(kOut).shape[-1] > 1) return true;
+    const Layout& a = problem.layout(kA);
+    const std::int64_t rows = a.shape[-2];
+    const std::int64_t depth = a.shape[-1];
+    const std::int64_t lanes = f32_lanes(machine.isa);
+    if (a.strides[-2] == 1) return rows >= lanes / 2;
+    return rows >= lanes && depth > 4 && depth <= lanes;
   }
 
  private:
@@ -148,6 +157,11 @@ const Algorithm& packed_transposed_matmul() {
 
 const Algorithm& dot_matmul() {
   static const BatchAlgorithm algorithm(dot_method());
+  return algorithm;
+}
+
+const Algorithm& shuffle_matmul() {
+  static const BatchAlgorithm algorithm(shuffle_method());
   return algorithm;
 }
 

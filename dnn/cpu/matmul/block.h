@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "dnn/ops/matmul/product.h"
 
@@ -19,6 +20,7 @@ struct Block {
   std::int64_t depth;
   std::int64_t count = 1;
   Product::Offsets next{};  // Bytes to the next product; after the last, a hint to prefetch by.
+  std::int64_t term = 0;    // The first of the `depth` terms that are summed.
 };
 
 // A part of a product with its strides in bytes.
@@ -32,6 +34,11 @@ struct Strided {
 
   std::byte* at(std::byte* origin, std::int64_t row, std::int64_t column) const {
     return origin + row * row_stride + column * column_stride;
+  }
+  Strided transposed() const {
+    Strided other = *this;
+    std::swap(other.row_stride, other.column_stride);
+    return other;
   }
   bool has_contiguous_rows() const { return column_stride == size_of(dtype); }
   bool has_contiguous_columns() const { return row_stride == size_of(dtype); }

@@ -9,7 +9,7 @@
 #include <hwy/foreach_target.h>
 
 #include "dnn/cpu/dispatch.h"
-#include "dnn/cpu/simd-inl.h"
+#include "dnn/cpu/matmul/tile_forms-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opsel::dnn::cpu::HWY_NAMESPACE {
@@ -20,8 +20,15 @@ class DotsOf {
  public:
   static void run(const Dots& dots) {
     if (dots.columns < kTall && dots.rows >= kCount) {
-      for (std::int64_t row = 0; row < dots.rows; row += kCount)
+      for (std::int64_t row = 0; row < dots.rows; row += kCount) {
         strip<kCount>(dots, row, 0, dots.columns);
+      }
+      return;
+    }
+    if (kCount > 4 && dots.columns <= 2 * (dots.rows <= 2 ? 2 : 1)) {
+      for (std::int64_t row = 0; row < dots.rows; row += 2) {
+        strip<2, std::min(2, kCount / 2)>(dots, row, 0, dots.columns);
+      }
       return;
     }
     // A few columns of b stay in the first-level cache while all rows pass.
@@ -38,10 +45,14 @@ class DotsOf {
  private:
   using D = hn::ScalableTag<Sum>;
   using V = hn::Vec<D>;
+  using Bytes = hn::ScalableTag<std::uint8_t>;
   // A tile has as many dot products as a vector has lanes, so that they all reduce into one.
   static constexpr int kCount = kLanes<D>;
   static constexpr int kTall = std::min(kCount, 4);
   static constexpr bool kIsPaired = std::is_same_v<A, BF16> && HWY_NATIVE_DOT_BF16 && HWY_ARCH_X86;
+  // VNNI multiplies only unsigned by signed. So one side is shifted by 128, and the excess that
+  // this adds for each line of the other is taken back.
+  static constexpr bool kShifts = std::is_same_v<A, std::int8_t> && kHasVnni;
   static constexpr bool kWidens = !kIsPaired && !std::is_integral_v<A>;
   static constexpr std::int64_t kStep = kWidens ? kCount : kLanes<hn::ScalableTag<A>>;
 
@@ -64,15 +75,29 @@ class DotsOf {
     }
   }
 
-  // Lane i of the result is the total of sums[kFirst + i], once kSize is the number of lanes.
+  // Lane i of the result is the total of sums[kFirst + i], once kSize is the number of lanes. The
+  // first rounds stay within blocks of 128 bits, where shuffles are cheapest.
   template <int kFirst, int kSize>
   static HWY_INLINE V reduce(const std::array<V, kCount>& sums) {
     if constexpr (kSize == 1) {
       return sums[kFirst];
     } else {
+      const D d;
       const V low = reduce<kFirst, kSize / 2>(sums);
       const V high = reduce<kFirst + kSize / 2, kSize / 2>(sums);
-      return hn::Add(hn::ConcatEven(D(), high, low), hn::ConcatOdd(D(), high, low));
+      constexpr std::size_t kBytes = kSize / 2 * sizeof(Sum);
+      if constexpr (kBytes < 16) {
+        const hn::Repartition<hwy::UnsignedFromSize<kBytes>, D> units;
+        const auto x = hn::BitCast(units, low);
+        const auto y = hn::BitCast(units, high);
+        return hn::Add(hn::BitCast(d, hn::InterleaveLower(units, x, y)),
+                       hn::BitCast(d, hn::InterleaveUpper(units, x, y)));
+      } else if constexpr (kSize < kCount) {
+        return hn::Add(hn::InterleaveEvenBlocks(d, low, high),
+                       hn::InterleaveOddBlocks(d, low, high));
+      } else {
+        return hn::Add(hn::ConcatLowerLower(d, high, low), hn::ConcatUpperUpper(d, high, low));
+      }
     }
   }
 
@@ -85,54 +110,98 @@ class DotsOf {
     return offsets;
   }
 
-  template <int kRows>
+  // The tile's shorter side is held in registers while the longer one passes.
+  template <int kRows, int kColumns>
+  struct DotTile {
+    static constexpr bool kHoldsA = kRows <= kColumns;
+    static constexpr int kHeld = kHoldsA ? kRows : kColumns;
+    static constexpr int kPassing = kHoldsA ? kColumns : kRows;
+    using Held = std::conditional_t<kHoldsA, A, B>;
+    using Passing = std::conditional_t<kHoldsA, B, A>;
+
+    static constexpr int sum_at(int held, int passing) {
+      return kHoldsA ? held * kColumns + passing : passing * kColumns + held;
+    }
+
+    template <bool kWhole>
+    HWY_INLINE void step(std::int64_t k, std::int64_t count, std::array<V, kCount>& sums,
+                         std::array<V, kHeld>& excess) const {
+      std::array<decltype(load<Held, kWhole>(a, 0, 0)), kHeld> held;
+#pragma GCC unroll 4
+      for (int i = 0; i < kHeld; ++i) {
+        held[i] = load<Held, kWhole>(kHoldsA ? a + rows[i] : b + columns[i], k, count);
+        if constexpr (kShifts) excess[i] = multiply_add(hn::Set(Bytes(), 128), held[i], excess[i]);
+      }
+#pragma GCC unroll 16
+      for (int j = 0; j < kPassing; ++j) {
+        const auto passing =
+            load<Passing, kWhole>(kHoldsA ? b + columns[j] : a + rows[j], k, count);
+#pragma GCC unroll 4
+        for (int i = 0; i < kHeld; ++i) {
+          V& sum = sums[sum_at(i, j)];
+          if constexpr (kShifts) {
+            const auto shifted = hn::Xor(hn::BitCast(Bytes(), passing), hn::Set(Bytes(), 128));
+            sum = multiply_add(shifted, held[i], sum);
+          } else if constexpr (kHoldsA) {
+            sum = multiply_add(held[i], passing, sum);
+          } else {
+            sum = multiply_add(passing, held[i], sum);
+          }
+        }
+      }
+    }
+
+    // Lane `row * kColumns + column` has that dot product.
+    HWY_INLINE V multiply(std::int64_t depth) const {
+      std::array<V, kCount> sums;
+      std::array<V, kHeld> excess;
+#pragma GCC unroll 16
+      for (int i = 0; i < kCount; ++i) sums[i] = excess[i % kHeld] = hn::Zero(D());
+      std::int64_t k = 0;
+      for (; k + kStep <= depth; k += kStep) step<true>(k, kStep, sums, excess);
+      if (k < depth) step<false>(k, depth - k, sums, excess);
+      if constexpr (kShifts) {
+#pragma GCC unroll 16
+        for (int i = 0; i < kHeld * kPassing; ++i) {
+          V& sum = sums[sum_at(i % kHeld, i / kHeld)];
+          sum = hn::Sub(sum, excess[i % kHeld]);
+        }
+      }
+      return reduce<0, kCount>(sums);
+    }
+
+    const std::byte* a;
+    const std::byte* b;
+    const std::array<std::int64_t, kRows>& rows;
+    const std::array<std::int64_t, kColumns>& columns;
+  };
+
+  template <int kRows, int kColumns>
+  static HWY_INLINE void store(const Dots& dots, V reduced, std::int64_t row, std::int64_t column) {
+    std::array<Sum, kCount> totals;
+    if (kColumns == 1 && dots.sums_stride == sizeof(Sum)) {
+      return hn::StoreU(reduced, D(), reinterpret_cast<Sum*>(dots.sums) + row);
+    }
+    hn::StoreU(reduced, D(), totals.data());
+#pragma GCC unroll 16
+    for (int i = 0; i < kRows; ++i) {
+      hwy::CopyBytes<kColumns * sizeof(Sum)>(
+          &totals[i * kColumns], dots.sums + (row + i) * dots.sums_stride + column * sizeof(Sum));
+    }
+  }
+
+  template <int kRows, int kColumns = kCount / kRows>
   static void strip(const Dots& given, std::int64_t row, std::int64_t first, std::int64_t last) {
-    constexpr int kColumns = kCount / kRows;
     const Dots dots = given;  // Which the stores cannot change.
     const auto rows = offsets<kRows>(dots.a_stride, dots.rows - row);
     const auto columns = offsets<kColumns>(dots.b_stride, dots.columns);
     // A last tile that would overhang moves back instead.
     const std::int64_t limit = std::max<std::int64_t>(dots.columns - kColumns, 0);
     for (std::int64_t column = first; column < last; column += kColumns) {
-      tile<kRows, kColumns>(dots, rows, columns, row, std::min(column, limit));
-    }
-  }
-
-  template <int kRows, int kColumns>
-  static HWY_INLINE void tile(const Dots& dots, const std::array<std::int64_t, kRows>& rows,
-                              const std::array<std::int64_t, kColumns>& columns, std::int64_t row,
-                              std::int64_t column) {
-    const std::byte* const a = dots.a + row * dots.a_stride;
-    const std::byte* const b = dots.b + column * dots.b_stride;
-    std::array<V, kCount> sums;
-#pragma GCC unroll 16
-    for (int i = 0; i < kCount; ++i) sums[i] = hn::Zero(D());
-
-    const auto step = [&]<bool kWhole>(std::int64_t k, std::int64_t count) HWY_ATTR {
-      std::array<decltype(load<A, kWhole>(a, 0, 0)), kRows> of_a;
-#pragma GCC unroll 16
-      for (int i = 0; i < kRows; ++i) of_a[i] = load<A, kWhole>(a + rows[i], k, count);
-#pragma GCC unroll 16
-      for (int j = 0; j < kColumns; ++j) {
-        const auto of_b = load<B, kWhole>(b + columns[j], k, count);
-#pragma GCC unroll 16
-        for (int i = 0; i < kRows; ++i) {
-          sums[i * kColumns + j] = multiply_add(of_a[i], of_b, sums[i * kColumns + j]);
-        }
-      }
-    };
-    std::int64_t k = 0;
-    for (const std::int64_t depth = dots.depth; k + kStep <= depth; k += kStep) {
-      step.template operator()<true>(k, kStep);
-    }
-    if (k < dots.depth) step.template operator()<false>(k, dots.depth - k);
-
-    std::array<Sum, kCount> totals;
-    hn::StoreU(reduce<0, kCount>(sums), D(), totals.data());
-#pragma GCC unroll 16
-    for (int i = 0; i < kRows; ++i) {
-      hwy::CopyBytes<kColumns * sizeof(Sum)>(
-          &totals[i * kColumns], dots.sums + (row + i) * dots.sums_stride + column * sizeof(Sum));
+      const std::int64_t left = std::min(column, limit);
+      const DotTile<kRows, kColumns> tile{dots.a + row * dots.a_stride,
+                                          dots.b + left * dots.b_stride, rows, columns};
+      store<kRows, kColumns>(dots, tile.multiply(dots.depth), row, left);
     }
   }
 };

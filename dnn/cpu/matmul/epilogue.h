@@ -3,8 +3,10 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "dnn/core/device.h"
+#include "dnn/cpu/copy_kernel.h"
+#include "dnn/cpu/matmul/activation_kernel.h"
 #include "dnn/cpu/matmul/block.h"
+#include "dnn/cpu/matmul/finish_kernel.h"
 
 namespace opsel::dnn::cpu {
 
@@ -16,7 +18,7 @@ constexpr DType sum_type(DType a) {
 
 // Raw sums of a rectangle of a block, with contiguous rows. Strides count bytes.
 struct Sums {
-  const std::byte* data;
+  std::byte* data;
   std::int64_t stride;
   std::int64_t next;  // To the same rectangle of the next product.
   std::int64_t row;
@@ -27,28 +29,37 @@ struct Sums {
 
 // Scales sums that are still in the first-level cache, adds the bias, activates, rounds and stores.
 // The output's rows must be contiguous. It may read up to a vector past each row of the sums.
-struct Epilogue {
-  Epilogue(const Product& product, Isa isa);
+class Epilogue {
+ public:
+  Epilogue(const Product& product, DType sum, Isa isa);
+  Epilogue(const Product& product, Isa isa)
+      : Epilogue(product, sum_type(product[Product::kA].dtype), isa) {}
 
-  void apply(const Block& block, const Sums& sums) const { kernel(*this, block, sums); }
-
-  // For a tile kernel that finishes by itself: beta * bias for one panel, padded to whole vectors.
-  void make_added(const Block& block, std::int64_t column, std::int64_t columns, float* row) const {
-    added_kernel(*this, bias.at(block.origin[Product::kBias], 0, column), columns, row);
-  }
+  void apply(const Block& block, const Sums& sums) const;
+  // For a tile kernel that finishes by itself: beta * bias as f32, padded to whole vectors.
+  void make_added(const Block& block, std::int64_t column, std::int64_t columns,
+                  std::byte* row) const;
 
   double alpha;
-  double beta;
-  Activation activation;
   Strided bias;
-  Strided a_scale;
-  Strided b_scale;
   Strided out;
   DType sum;
-  bool is_identity;  // The sums are the output as they stand.
-  bool is_affine;    // Sums of f32 need only alpha, one row of bias and rounding.
-  void (*added_kernel)(const Epilogue&, const std::byte*, std::int64_t, float*);
-  void (*kernel)(const Epilogue&, const Block&, const Sums&);
+  bool only_rounds;  // The sums need nothing but the output's type.
+  bool is_identity;  // They are the output as they stand.
+  bool is_affine;    // They are f32, and need only alpha, one row of bias and rounding.
+
+ private:
+  void activate_and_store(const Finish& finish) const;
+
+  double beta_;
+  bool has_relu_;
+  Strided a_scale_;
+  Strided b_scale_;
+  DType activated_type_;
+  ActivationKernel activate_;
+  FinishKernel finish_;
+  CopyKernel store_activated_ = nullptr;
+  FinishKernel make_added_;
 };
 
 }  // namespace opsel::dnn::cpu

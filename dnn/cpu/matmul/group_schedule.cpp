@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "dnn/cpu/matmul/partial_sums.h"
 #include "dnn/cpu/matmul/schedule.h"
 #include "dnn/ops/matmul/grouped.h"
 
@@ -13,8 +14,8 @@ namespace opsel::dnn::cpu {
 namespace {
 
 Work work_of(const Problem& problem, int group) {
-  const Product product = group_product(problem, group);
-  return {product, problem.operands[group_count(problem)].constant, 1, product.rows};
+  // No group can prefetch the next, so the bytes do not matter.
+  return {group_product(problem, group), problem.operands[group_count(problem)].constant, 0};
 }
 
 class GroupPlan final : public Plan {
@@ -26,8 +27,8 @@ class GroupPlan final : public Plan {
     std::int64_t scratch_bytes = 0;
     for (int i = 0, count = group_count(problem); i < count; ++i) {
       const Work work = work_of(problem, i);
-      const Group& group =
-          groups_.emplace_back(method.make(work, config, builder.machine()), Origins(work.product));
+      const Group& group = groups_.emplace_back(
+          make_multiplier(method, work, config, builder.machine()), Origins(work.product));
       total += group.multiplier->cost.of(products.emplace_back(work.product));
       scratch_bytes = std::max(scratch_bytes, group.multiplier->scratch_bytes);
     }
@@ -95,11 +96,12 @@ class GroupAlgorithm final : public ScheduledAlgorithm {
  public:
   using ScheduledAlgorithm::ScheduledAlgorithm;
 
-  Availability is_available(const Problem& problem, const Machine& /*machine*/) const override {
+  Availability is_available(const Problem& problem, const Machine& machine) const override {
     for (int i = 0, count = group_count(problem); i < count; ++i) {
       const Work work = work_of(problem, i);
       if (work.product.rows == 0 || work.product.columns == 0) continue;
-      if (const Availability reason = method().is_available(work); !reason.empty()) return reason;
+      if (const Availability reason = method().is_available(work, machine); !reason.empty())
+        return reason;
     }
     return kAvailable;
   }

@@ -17,11 +17,26 @@ namespace opsel::dnn::cpu {
 
 // What a method is planned for. No block is larger than the product.
 struct Work {
+  Work(const Product& product, bool has_constant_weights, double bytes)
+      : product(product),
+        has_constant_weights(has_constant_weights),
+        bytes(bytes),
+        typical_rows(product.rows),
+        typical_depth(product.depth) {}
+
+  // For a method that reads packed weights only from their whole columns.
+  Product::Matrix unpanelled_b() const {
+    const Product::Matrix& b = product[Product::kB];
+    return has_constant_weights ? Product::Matrix{b.operand, b.dtype, 1, product.stored_depth} : b;
+  }
+
   Product product;
-  bool has_constant_weights = false;
-  std::int64_t count = 1;         // The most products that one block may hold.
-  std::int64_t typical_rows = 0;  // Of a product, where its rows vary.
-  double bytes = 0;               // Of the whole problem.
+  bool has_constant_weights;
+  double bytes;            // Of the whole problem.
+  std::int64_t count = 1;  // The most products that one block may hold.
+  // These are less than the product's where it is cut into segments.
+  std::int64_t typical_rows;
+  std::int64_t typical_depth;
 };
 
 // Roughly what a block costs one thread, in nanoseconds.
@@ -61,18 +76,21 @@ class Method {
  public:
   virtual ~Method() = default;
   virtual Algorithm::Info info() const = 0;
-  virtual Availability is_available(const Work& work) const = 0;
-  virtual bool is_preferred(const Work& /*work*/) const { return true; }
+  virtual Availability is_available(const Work& work, const Machine& machine) const = 0;
+  virtual bool is_preferred(const Work& /*work*/, const Machine& /*machine*/) const { return true; }
   virtual std::vector<Config> configs(const Work& /*work*/, const Machine& /*machine*/) const {
     return {Config()};
   }
+  // For a depth of at most kStretch. See `make_multiplier`.
   virtual std::unique_ptr<const Multiplier> make(const Work& work, const Config& config,
                                                  const Machine& machine) const = 0;
 };
 
 // Outer products in register tiles, over panels of b. Every type, and any strides of a and b.
 const Method& packed_method();
-// Dot products along the depth, for a few rows or columns where both a and b are contiguous in it.
+// Dot products along the depth, for a few rows or columns.
 const Method& dot_method();
+// Several rows in each vector, for a few columns and terms.
+const Method& shuffle_method();
 
 }  // namespace opsel::dnn::cpu

@@ -25,9 +25,10 @@ Blocking blocking_for(const Work& work, const Config& config, const Machine& mac
   const std::int64_t rows = std::max((config["a_kb"] << 10) / row_bytes, config["a_kb"] / 4);
   // Short rows of b already lie as a panel would, so a copy saves at most a conversion.
   std::int64_t repack = config["repack"];
-  if (std::abs(product[kB].row_stride) <= 2 * tiles.panel) {
-    repack = forms.in_place == forms.repacked ? kNever : 4 * repack;
-  }
+  const std::int64_t row_stride = std::abs(product[kB].row_stride);
+  if (row_stride <= 2 * tiles.panel && forms.in_place == forms.repacked) repack = kNever;
+  // Rows that are whole pages apart share one set of the cache, which narrow tiles feel most.
+  if (row_stride * size_of(product[kB].dtype) % 4096 == 0 && panel_row_bytes <= 64) repack /= 4;
   return {round_up(std::max<std::int64_t>(rows, 1), kTileRows),
           round_up(std::max<std::int64_t>(depth, 1), 4), repack};
 }
@@ -35,10 +36,10 @@ Blocking blocking_for(const Work& work, const Config& config, const Machine& mac
 class PackedMethod final : public Method {
  public:
   Algorithm::Info info() const override {
-    return {"packed", "1", kReproducible | OPSEL_CAPTURE_SAFE};
+    return {"packed", "2", kReproducible | OPSEL_CAPTURE_SAFE};
   }
 
-  Availability is_available(const Work& work) const override {
+  Availability is_available(const Work& work, const Machine& /*machine*/) const override {
     return work.product[kOut].column_stride == 1 ? kAvailable
                                                  : "the output's rows are not contiguous";
   }
@@ -51,16 +52,18 @@ class PackedMethod final : public Method {
     // The others are offered only where they can make a difference.
     const std::int64_t l2_kb = machine.l2_bytes >> 10;
     const Product& product = work.product;
-    constexpr std::int64_t kRepack = 19;
+    constexpr std::int64_t kRepack = 112;
     // Unpacked weights are copied once for each block of rows, so their blocks are taller.
     const std::int64_t a_kb = work.has_constant_weights ? l2_kb / 2 : l2_kb * 2;
     const std::int64_t other_a_kb = work.has_constant_weights ? l2_kb * 2 : l2_kb / 2;
     add(a_kb, l2_kb / 8, kRepack);
     if (work.typical_rows > l2_kb / 8) add(other_a_kb, l2_kb / 8, kRepack);
-    if (work.typical_rows > kTileRows && product.depth > l2_kb / 8) add(a_kb, l2_kb / 32, kRepack);
-    if (!work.has_constant_weights && product[kB].column_stride == 1 &&
-        work.typical_rows > kTileRows && work.typical_rows < 8 * kRepack) {
-      add(a_kb, l2_kb / 8, work.typical_rows < kRepack ? kTileRows + 1 : 8 * kRepack);
+    const bool is_copied = !work.has_constant_weights && product[kB].column_stride != 1;
+    if ((is_copied || work.typical_rows > kTileRows) && product.depth > l2_kb / 8)
+      add(a_kb, l2_kb / 32, kRepack);
+    if (!work.has_constant_weights && !is_copied && work.typical_rows >= kRepack / 4 &&
+        work.typical_rows < 4 * kRepack) {
+      add(a_kb, l2_kb / 8, work.typical_rows < kRepack ? kRepack / 4 : 4 * kRepack);
     }
     add(0, 8, 0);  // The one that needs no workspace.
     return configs;

@@ -1,6 +1,7 @@
 #include "dnn/cpu/matmul/panel.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "dnn/cpu/matmul/forms.h"
@@ -16,30 +17,48 @@ HWY_BEFORE_NAMESPACE();
 namespace opsel::dnn::cpu::HWY_NAMESPACE {
 namespace {
 
-// Makes each row of 32-bit words from as many contiguous rows of T as fill them.
+// Makes each row of 32-bit words from as many contiguous rows of T as fill them. Like the target's
+// rows, it writes whole vectors of words.
 template <class T>
 void interleave(const MatrixCopy& given) {
   constexpr int kGroup = 4 / sizeof(T);
-  const hn::ScalableTag<std::uint32_t> d;
-  constexpr std::int64_t kStep = kLanes<decltype(d)>;
+  const hn::ScalableTag<T> d;
+  const hn::Repartition<std::uint16_t, decltype(d)> pairs;
+  constexpr std::int64_t kWords = kLanes<decltype(d)> / kGroup;
   const MatrixCopy copy = given;
+  const std::int64_t line_stride = copy.from_row_stride / kGroup;
+  // The hardware does not follow short rows that lie far apart.
+  const bool is_strip = copy.rows * kGroup > 32 && line_stride > 256;
   for (std::int64_t row = 0; row < copy.rows; ++row) {
-    auto* to = reinterpret_cast<std::uint32_t*>(copy.to + row * copy.to_row_stride);
-    for (std::int64_t column = 0; column < copy.columns; column += kStep) {
+    for (std::int64_t column = 0; column < copy.columns; column += kGroup * kWords) {
       const std::int64_t rest = copy.columns - column;
-      auto words = hn::Zero(d);
+      std::array<hn::Vec<decltype(d)>, kGroup> lines;
 #pragma GCC unroll 4
-      for (int i = kGroup - 1; i >= 0; --i) {
-        const std::byte* line =
-            copy.from + row * copy.from_row_stride + i * (copy.from_row_stride / kGroup);
-        const T* from = reinterpret_cast<const T*>(line) + column;
-        // The hardware does not follow short rows that lie far apart.
-        __builtin_prefetch(reinterpret_cast<const std::byte*>(from) +
-                           16 / kGroup * 2 * copy.from_row_stride);
-        words = hn::Or(hn::ShiftLeft<8 * sizeof(T)>(words),
-                       rest >= kStep ? load_wide(d, from) : load_wide(d, from, rest));
+      for (int i = 0; i < kGroup; ++i) {
+        const std::byte* line = copy.from + (row * kGroup + i) * line_stride + column * sizeof(T);
+        if (is_strip) {
+          __builtin_prefetch(line + 32 * line_stride);
+          __builtin_prefetch(line + 32 * line_stride + kLanes<decltype(d)> * sizeof(T) - 1);
+        }
+        const auto* from = reinterpret_cast<const T*>(line);
+        lines[i] = rest >= kGroup * kWords ? hn::LoadU(d, from) : hn::LoadN(d, from, rest);
       }
-      hn::StoreU(words, d, to + column);
+      const auto zip = [&](int half, int first) HWY_ATTR {
+        return hn::BitCast(pairs,
+                           half == 0 ? hn::InterleaveWholeLower(d, lines[first], lines[first + 1])
+                                     : hn::InterleaveWholeUpper(d, lines[first], lines[first + 1]));
+      };
+      auto* to = reinterpret_cast<std::uint16_t*>(copy.to + row * copy.to_row_stride) + 2 * column;
+#pragma GCC unroll 4
+      for (int i = 0; i < kGroup; ++i) {
+        if (i * kWords >= rest) break;
+        auto words = zip(i * 2 / kGroup, 0);
+        if constexpr (kGroup == 4) {
+          words = i % 2 == 0 ? hn::InterleaveWholeLower(pairs, words, zip(i / 2, 2))
+                             : hn::InterleaveWholeUpper(pairs, words, zip(i / 2, 2));
+        }
+        hn::StoreU(words, pairs, to + 2 * i * kWords);
+      }
     }
   }
 }
@@ -56,13 +75,13 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace opsel::dnn::cpu {
 
-PanelPacker::PanelPacker(const Strided& b, const TileKernels& tiles, Isa isa)
+PanelPacker::PanelPacker(const Strided& b, DType type, const TileKernels& tiles, Isa isa)
     : b_(b),
       group_(tiles.group),
       lanes_(tiles.lanes),
-      word_(tiles.group * size_of(tiles.b_type)),
+      word_(tiles.group * size_of(type)),
       masks_(tiles.masks),
-      copy_elements_(copy_kernel(isa, b.dtype, tiles.b_type)) {
+      copy_elements_(copy_kernel(isa, b.dtype, type)) {
   if (group_ == 1) {
     copy_groups_ = copy_elements_;
   } else if (b.has_contiguous_columns()) {
@@ -92,7 +111,7 @@ void PanelPacker::pack(const std::byte* from, std::int64_t depth, std::int64_t c
 PackedWeights::PackedWeights(const Product& product, Isa isa)
     : b_(product[Product::kB]),
       tiles_(tile_kernels(isa, Forms::of(product[Product::kA].dtype, b_.dtype, isa).constant)),
-      packer_(b_, tiles_, isa),
+      packer_(b_, tiles_.b_type, tiles_, isa),
       copy_(copy_kernel(isa, b_.dtype, b_.dtype)),
       depth_(product.stored_depth),
       columns_(product.columns),

@@ -14,8 +14,9 @@ namespace opsel::dnn::cpu {
 // `group` neighbours of each column side by side, padded with zeros to whole groups and vectors.
 class PanelPacker {
  public:
-  PanelPacker(const Strided& b, const TileKernels& tiles, Isa isa);
+  PanelPacker(const Strided& b, DType type, const TileKernels& tiles, Isa isa);
 
+  std::int64_t word_bytes() const { return word_; }
   std::int64_t step_bytes(std::int64_t columns) const {
     return ((columns + lanes_ - 1) & -lanes_) * word_;
   }
@@ -24,6 +25,16 @@ class PanelPacker {
     return steps(depth) * step_bytes(columns);
   }
   void pack(const std::byte* from, std::int64_t depth, std::int64_t columns, std::byte* to) const;
+  // `count` strips that lie `next` bytes apart, into one panel after another.
+  void pack_each(const std::byte* from, std::int64_t next, std::int64_t count, std::int64_t depth,
+                 std::int64_t columns, std::byte* to) const {
+    if (next == depth * b_.row_stride && (depth & (group_ - 1)) == 0) {
+      return pack(from, depth * count, columns, to);
+    }
+    for (std::int64_t i = 0; i < count; ++i) {
+      pack(from + i * next, depth, columns, to + i * bytes(depth, columns));
+    }
+  }
 
  private:
   Strided b_;
@@ -40,7 +51,7 @@ class PanelPacker {
 class PackedWeights {
  public:
   // So few columns would leave vectors nearly empty, so each is also stored whole, after the panel.
-  static constexpr std::int64_t kFewColumns = 4;
+  static constexpr std::int64_t kFewColumns = 8;
 
   PackedWeights(const Product& product, Isa isa);
 

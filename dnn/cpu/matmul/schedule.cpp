@@ -16,6 +16,8 @@ constexpr std::int64_t kManyTasks = 4;
 constexpr double kLongNanoseconds = 500e3;
 // Below this, one thread may beat several.
 constexpr double kShortNanoseconds = 10e3;
+// Threads that write to one row of the output take its cache lines from each other.
+constexpr double kSharedRowNanoseconds = 20;
 
 }  // namespace
 
@@ -48,10 +50,11 @@ Grid Grid::cut(const Product& product, std::int64_t count, const Multiplier& mul
     const std::int64_t across = std::min(cells / down, best.steps);
     const std::int64_t columns = std::min(product.columns, ceil_div(best.steps, across) * step);
     const std::int64_t turns = ceil_div(count * down * across, sharing.threads);
+    const auto rows = static_cast<double>(ceil_div(product.rows, down));
     const double time =
-        static_cast<double>(turns) *
-        multiplier.cost.of(static_cast<double>(ceil_div(product.rows, down)),
-                           static_cast<double>(columns), static_cast<double>(product.depth));
+        static_cast<double>(turns) * (multiplier.cost.of(rows, static_cast<double>(columns),
+                                                         static_cast<double>(product.depth)) +
+                                      (across > 1 ? rows * kSharedRowNanoseconds : 0));
     if (time >= soonest) continue;
     soonest = time;
     best.down = down;

@@ -17,19 +17,14 @@ class ScheduledAlgorithm : public Algorithm {
   ScheduledAlgorithm(const Method& method, Info info)
       : Algorithm(std::move(info)), method_(method) {}
 
-  Availability is_available(const Problem& problem, const Machine& /*machine*/) const override {
-    const Work judged = work(problem);
-    // 255 * 128 * 2^16 is just under 2^31. An i32 output may wrap, but a scaled one may not.
-    if (judged.product.is_scaled() && judged.product.depth > 1 << 16) {
-      return "its i32 sums could wrap before they are scaled";
-    }
-    return method_.is_available(judged);
+  Availability is_available(const Problem& problem, const Machine& machine) const override {
+    return method_.is_available(work(problem), machine);
   }
-  bool is_preferred(const Problem& problem, const Machine& /*machine*/) const override {
-    return method_.is_preferred(work(problem));
+  bool is_preferred(const Problem& problem, const Machine& machine) const override {
+    return method_.is_preferred(work(problem), machine);
   }
   // The method's configurations, each with "tasks": how many each thread gets, or 0 for one thread.
-  std::vector<Config> configs(const Problem& problem, const Machine& machine) const final;
+  std::vector<Config> configs(const Problem& problem, const Machine& machine) const override;
 
  protected:
   // The product that the method is judged by.

@@ -8,6 +8,7 @@
 #include <ranges>
 #include <utility>
 
+#include "dnn/cpu/matmul/partial_sums.h"
 #include "dnn/cpu/matmul/schedule.h"
 #include "dnn/ops/matmul/segment.h"
 
@@ -17,17 +18,17 @@ namespace {
 using enum Product::Part;
 
 Work work_of(const Problem& problem, const SegmentedProduct& product) {
-  const std::int64_t segments =
-      product.is_gradient ? 1 : std::max<std::int64_t>(product.segments, 1);
-  return {product, problem.operands[2].constant, 1, ceil_div(product.rows, segments),
-          problem.bytes()};
+  Work work(product, problem.operands[2].constant, problem.bytes());
+  std::int64_t& length = product.is_gradient ? work.typical_depth : work.typical_rows;
+  length = ceil_div(length, std::max<std::int64_t>(product.segments, 1));
+  return work;
 }
 
 class SegmentPlan final : public Plan {
  public:
   SegmentPlan(const Problem& problem, const Method& method, const Config& config, Builder& builder)
       : product_(problem),
-        multiplier_(method.make(work_of(problem, product_), config, builder.machine())),
+        multiplier_(make_multiplier(method, work_of(problem, product_), config, builder.machine())),
         origins_(product_),
         per_segment_(cost_of(0)),
         per_row_(cost_of(1) - per_segment_),

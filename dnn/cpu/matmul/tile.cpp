@@ -22,13 +22,36 @@ template <class Form, int kRows, int kVectors>
 class TileOf {
  public:
   static void run(const Tile& given) {
-    const Tile tile = given;  // Which the stores cannot change.
-    const std::byte* prefetch = tile.prefetch;
+    // A copy saves loads, since the stores cannot change it. But GCC keeps parts of it in vector
+    // registers, which large tiles cannot spare.
+    constexpr bool kIsSmall = 2 * kRows * kVectors <= HWY_REGISTERS;
+    std::conditional_t<kIsSmall, const Tile, const Tile&> tile = given;
+    [[maybe_unused]] std::array<Sum, Form::kShiftsB ? kLanes<D> : 0> excess;
+    // A column past the last reads as zeros, so its sums are the excess.
+    [[maybe_unused]] const bool has_spare_lane = tile.last_lanes < kLanes<D>;
     for (std::int64_t i = 0; i < tile.count; ++i) {
+      const std::byte* const a = tile.a.data + i * tile.a.next;
+      if constexpr (Form::kShiftsB) {
+        if (!has_spare_lane && (i == 0 || tile.a.next != 0)) {
+          Form::find_excess(given, a, kRows, excess.data());
+        }
+      }
       Sums sums;
       start(tile, i, sums);
-      multiply(tile, tile.a.data + i * tile.a.next, tile.b.data + i * tile.b.next, prefetch, sums);
-      finish(tile, tile.to.data + i * tile.to.next, sums);
+      multiply(tile, a, i, sums);
+      if constexpr (Form::kShiftsB) {
+#pragma GCC unroll 12
+        for (int row = 0; row < kRows; ++row) {
+          const auto of_row = has_spare_lane
+                                  ? hn::BroadcastLane<kLanes<D> - 1>(sums[(row + 1) * kVectors - 1])
+                                  : hn::Set(D(), excess[row]);
+#pragma GCC unroll 8
+          for (int v = row * kVectors; v < (row + 1) * kVectors; ++v) {
+            sums[v] = hn::Sub(sums[v], of_row);
+          }
+        }
+      }
+      finish(tile, i, sums);
     }
   }
 
@@ -81,24 +104,25 @@ class TileOf {
 #pragma GCC unroll 24
     for (int i = 0; i < kRows * kVectors; ++i) sums[i] = hn::Zero(D());
     if (tile.from.data == nullptr) return;
+    const std::byte* row = tile.from.data + index * tile.from.next;
 #pragma GCC unroll 24
     for (int i = 0; i < kRows * kVectors; ++i) {
-      const std::byte* row =
-          tile.from.data + index * tile.from.next + i / kVectors * tile.from.stride;
+      if (i > 0 && i % kVectors == 0) row = unrelated(row) + tile.from.stride;
       const Sum* from = reinterpret_cast<const Sum*>(row) + i % kVectors * kLanes<D>;
       sums[i] = is_masked(i) ? hn::LoadN(D(), from, tile.last_lanes * Form::kLanesPerColumn)
                              : hn::LoadU(D(), from);
     }
   }
 
-  static HWY_INLINE void multiply(const Tile& tile, const std::byte* const a, const std::byte* b,
-                                  const std::byte*& prefetch, Sums& sums) {
-    const std::byte* terms = a;
+  static HWY_INLINE void multiply(const Tile& tile, const std::byte* terms, std::int64_t index,
+                                  Sums& sums) {
+    const std::byte* b = tile.b.data + index * tile.b.next;
+    const std::byte* prefetch = tile.prefetch.data + index * tile.prefetch.next;
     for (auto steps = static_cast<std::uint64_t>(tile.depth) / Form::kGroup; steps > 0; --steps) {
-      if (HWY_LIKELY(tile.prefetch_step != 0)) {
+      if (HWY_LIKELY(tile.prefetch.stride != 0)) {
         __builtin_prefetch(prefetch, 0, 2);
         __builtin_prefetch(prefetch + tile.prefetch_gap, 0, 2);
-        prefetch += tile.prefetch_step;
+        prefetch += tile.prefetch.stride;
       }
       step(tile, terms, b, Form::kGroup, sums);
       terms += tile.a_step;
@@ -106,16 +130,6 @@ class TileOf {
     }
     if (const std::int64_t rest = tile.depth & (Form::kGroup - 1); rest != 0) {
       step(tile, terms, b, rest, sums);
-    }
-    if constexpr (requires { Form::excess(a, 0); }) {
-#pragma GCC unroll 12
-      for (int row = 0; row < kRows; ++row) {
-        const auto excess = Form::excess(a + row * tile.a.stride, tile.depth);
-#pragma GCC unroll 8
-        for (int v = 0; v < kVectors; ++v) {
-          sums[row * kVectors + v] = hn::Sub(sums[row * kVectors + v], excess);
-        }
-      }
     }
   }
 
@@ -125,7 +139,8 @@ class TileOf {
     const std::int64_t last_lanes = tile.last_lanes * Form::kLanesPerColumn;
 #pragma GCC unroll 24
     for (int i = 0; i < kRows * kVectors; ++i) {
-      T* place = reinterpret_cast<T*>(to + i / kVectors * stride) + i % kVectors * kLanes<D>;
+      if (i > 0 && i % kVectors == 0) to = unrelated(to) + stride;
+      T* place = reinterpret_cast<T*>(to) + i % kVectors * kLanes<D>;
       if (is_masked(i)) {
         store_narrow(D(), sums[i], place, last_lanes);
       } else {
@@ -134,13 +149,16 @@ class TileOf {
     }
   }
 
-  static HWY_INLINE void finish(const Tile& tile, std::byte* to, Sums& sums) {
+  static HWY_INLINE void finish(const Tile& tile, std::int64_t index, Sums& sums) {
+    std::byte* const to = tile.to.data + index * tile.to.next;
     if constexpr (std::is_same_v<Sum, float> && Form::kLanesPerColumn == 1) {
-      if (tile.added != nullptr) {
+      if (tile.added.data != nullptr) {
+        const auto* added =
+            reinterpret_cast<const float*>(tile.added.data + index * tile.added.next);
 #pragma GCC unroll 24
         for (int i = 0; i < kRows * kVectors; ++i) {
           sums[i] = hn::MulAdd(sums[i], hn::Set(D(), tile.alpha),
-                               hn::LoadU(D(), tile.added + i % kVectors * kLanes<D>));
+                               hn::LoadU(D(), added + i % kVectors * kLanes<D>));
         }
       }
     }

@@ -31,14 +31,13 @@ struct Tile {
   TileSpan<const std::byte> from;  // Sums to go on from. With null data they start at zero.
   TileSpan<std::byte> to;
   // Sums of f32 can be finished on their way out: times alpha plus a row, then rounded.
-  const float* added;  // Null skips alpha too.
+  TileSpan<const std::byte> added;  // Null data skips alpha too.
   float alpha;
   DType to_type;
 
   // Two streams to bring into the cache meanwhile, a line of each at every step.
-  const std::byte* prefetch;
-  std::int64_t prefetch_gap;   // To the second stream.
-  std::int64_t prefetch_step;  // 0 turns them off.
+  TileSpan<const std::byte> prefetch;  // A stride of 0 turns them off.
+  std::int64_t prefetch_gap;           // To the second stream.
 };
 
 // The types of a and b as a kernel reads them. In the grouped forms b holds 32 bits for each
@@ -86,5 +85,7 @@ struct TileKernels {
 };
 
 const TileKernels& tile_kernels(Isa isa, TileForm form);
+
+inline std::int64_t f32_lanes(Isa isa) { return tile_kernels(isa, TileForm::kF32).lanes; }
 
 }  // namespace opsel::dnn::cpu

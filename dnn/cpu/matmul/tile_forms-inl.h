@@ -7,16 +7,25 @@
 #define OPSEL_DNN_CPU_MATMUL_TILE_FORMS_INL_H_
 #endif
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
 
+#include "dnn/cpu/matmul/tile.h"
 #include "dnn/cpu/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opsel::dnn::cpu::HWY_NAMESPACE {
 
 using Words = hn::ScalableTag<std::uint32_t>;
+
+// Stops GCC from keeping what it has worked out from this pointer, in registers or on the stack.
+template <class Byte>
+HWY_INLINE Byte* unrelated(Byte* pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
+}
 
 // The source of one vector of b: whole, or only its first `lanes` columns.
 template <bool kMasked>
@@ -38,6 +47,10 @@ HWY_INLINE hn::Vec<Words> broadcast_group(const std::byte* a, std::int64_t avail
   std::uint32_t word = 0;
   if (available * sizeof(T) == sizeof word) {
     hwy::CopyBytes<sizeof word>(a, &word);
+  } else if constexpr (HWY_NATIVE_MASK != 0) {
+    const auto bytes = hn::LoadN(hn::Full128<std::uint8_t>(),
+                                 reinterpret_cast<const std::uint8_t*>(a), available * sizeof(T));
+    return hn::BroadcastLane<0>(hn::ResizeBitCast(Words(), bytes));
   } else {
     for (std::size_t i = 0; i < available * sizeof(T); ++i) {
       word |= std::to_integer<std::uint32_t>(a[i]) << 8 * i;
@@ -50,6 +63,7 @@ struct FormDefaults {
   static constexpr int kGroup = 1;
   static constexpr int kParts = 1;
   static constexpr int kLanesPerColumn = 1;
+  static constexpr bool kShiftsB = false;
   // The output type that the form usually serves.
   static constexpr bool kGivesBF16 = false;
   static constexpr bool kGivesF16 = false;
@@ -104,6 +118,7 @@ struct F32ByPairsForm : PlainForm<float> {
 
   template <class From>
   static HWY_INLINE V b(From from, int part, std::int64_t /*available*/) {
+    if (part == 1) from.start = unrelated(from.start);  // There are no registers to keep the pairs.
     const auto pairs = from.template load<std::uint32_t>(Words());
     return hn::BitCast(
         D(), part == 0 ? hn::ShiftLeft<16>(pairs) : hn::And(pairs, hn::Set(Words(), 0xffff0000U)));
@@ -149,6 +164,8 @@ struct DotRowsForm : DotPairsForm {
   }
 };
 
+inline constexpr bool kHasVnni = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3_DL;
+
 // Never saturates, with or without VNNI.
 template <class A>
 struct QuadsForm : FormDefaults {
@@ -156,8 +173,8 @@ struct QuadsForm : FormDefaults {
   using V = hn::Vec<D>;
   using B = std::uint32_t;
   static constexpr int kGroup = 4;
-  // VNNI multiplies only unsigned by signed. So b is shifted by 128, and `excess` takes that back.
-  static constexpr bool kShiftsB = hwy::IsSigned<A>() && HWY_ARCH_X86;
+  // VNNI multiplies only unsigned by signed. So b is shifted by 128, and the excess taken back.
+  static constexpr bool kShiftsB = hwy::IsSigned<A>() && kHasVnni;
 
   static HWY_INLINE hn::Vec<Words> a(const std::byte* a, int /*part*/, std::int64_t available) {
     return broadcast_group<A>(a, available);
@@ -177,17 +194,29 @@ struct QuadsForm : FormDefaults {
                                         sum);
     }
   }
-  static HWY_INLINE V excess(const std::byte* a, std::int64_t depth)
-    requires kShiftsB
-  {
+  // 128 times the sum of each row of a, which is contiguous or else a panel padded with zeros.
+  static HWY_NOINLINE void find_excess(const Tile& tile, const std::byte* a, std::int64_t rows,
+                                       std::int32_t* excess) {
     const hn::ScalableTag<std::int8_t> bytes;
-    const auto shift = hn::Set(hn::ScalableTag<std::uint8_t>(), 128);
+    const auto add = [&](const std::byte* from, std::int64_t count, V sum) HWY_ATTR {
+      const auto terms = hn::LoadN(bytes, reinterpret_cast<const std::int8_t*>(from),
+                                   std::min(count, kLanes<decltype(bytes)>));
+      return hn::SumOfMulQuadAccumulate(D(), hn::Set(hn::ScalableTag<std::uint8_t>(), 128), terms,
+                                        sum);
+    };
     V sum = hn::Zero(D());
-    for (std::int64_t k = 0; k < depth; k += kLanes<decltype(bytes)>) {
-      const auto terms = hn::LoadN(bytes, reinterpret_cast<const std::int8_t*>(a) + k, depth - k);
-      sum = hn::SumOfMulQuadAccumulate(D(), shift, terms, sum);
+    if (tile.a_step != kGroup) {
+      for (std::int64_t k = 0; k < tile.depth; k += kGroup, a += tile.a_step) {
+        sum = hn::Add(sum, add(a, rows * kGroup, hn::Zero(D())));
+      }
+      return hn::StoreU(sum, D(), excess);
     }
-    return hn::SumOfLanes(D(), sum);
+    for (std::int64_t row = 0; row < rows; ++row, a += tile.a.stride, sum = hn::Zero(D())) {
+      for (std::int64_t k = 0; k < tile.depth; k += kLanes<decltype(bytes)>) {
+        sum = add(a + k, tile.depth - k, sum);
+      }
+      excess[row] = hn::ReduceSum(D(), sum);
+    }
   }
 };
 

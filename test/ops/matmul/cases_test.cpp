@@ -3,8 +3,10 @@
 
 #include <cmath>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "dnn/ops/matmul/activation.h"
 #include "test/conformance/harness.h"
 
 namespace opsel::test {
@@ -75,9 +77,18 @@ TEST(Matmul, Int8NeitherSaturatesNorRounds) {
 }
 
 TEST(Matmul, ScaledInt8SumsDoNotWrap) {
-  expect_everywhere("matmul a=u8:1x70000 b=i8:70000x2:t b_scale=f32:2",
-                    {{"a", {255}}, {"b", {-128}}, {"b_scale", {1}}}, {{"out", {-2284800000.0}}},
-                    1e-6);
+  const Name problem = "matmul a=u8:1x70000 b=i8:70000x2:t b_scale=f32:2";
+  expect_everywhere(problem, {{"a", {255}}, {"b", {-128}}, {"b_scale", {1}}},
+                    {{"out", {-2284800000.0}}}, 1e-6);
+  EXPECT_THAT(check_everywhere(parse(problem)), testing::Contains(testing::Ne("reference")));
+}
+
+TEST(Matmul, LongSumsOfEveryKindOfTotal) {
+  for (const Name problem :
+       {"a=f64:2x16400:t b=f64:16400x3 bias=f64:2x1", "a=i8:2x16400 b=i8:16400x3:const",
+        "a=i64:1x16400 b=i64:16400x2 alpha=3", "a=f32:13x16400:s0x1 b=f32:16400x70:s1x0"}) {
+    check_everywhere(parse(concat("matmul ", problem)));
+  }
 }
 
 TEST(Matmul, NanStaysInItsRow) {
@@ -118,6 +129,19 @@ TEST(Matmul, ActivationsHoldOverTheWholeRange) {
   expect("silu", -0.26894142, 0.73105858);
 }
 
+TEST(Matmul, ActivationsAreAccurateEverywhere) {
+  std::vector<double> x(4000);
+  for (std::size_t i = 0; i < x.size(); ++i) x[i] = static_cast<double>(i) / 128 - 16;
+  for (const auto& [name, activation] : {std::pair{"gelu", dnn::Activation::kGelu},
+                                         std::pair{"gelu_tanh", dnn::Activation::kGeluTanh},
+                                         std::pair{"silu", dnn::Activation::kSilu}}) {
+    std::vector<double> out = x;
+    for (double& value : out) value = dnn::activate(activation, value);
+    expect_everywhere(concat("matmul a=f32:1x1 b=f32:1x4000 activation=", name),
+                      {{"a", {1}}, {"b", x}}, {{"out", out}}, 4e-7);
+  }
+}
+
 // Sizes that the random problems do not reach: several blocks each way, and oneDNN's whole blocks.
 TEST(Matmul, LargeBlocks) {
   for (const Name problem :
@@ -128,6 +152,18 @@ TEST(Matmul, LargeBlocks) {
         "a=bf16:3x70 b=bf16:70x4500", "a=f16:18x70 b=f16:70x1100 bias=f32:1100",
         "a=f16:700x3x5 b=f16:700x5x2:t bias=f16:700x1x2", "a=f32:300x70 b=f32:70",
         "a=bf16:300x70:t b=bf16:70 bias=bf16:300", "a=f16:3x40x71 b=f16:3x71x3:const"}) {
+    check_everywhere(parse(concat("matmul ", problem)));
+  }
+}
+
+// Wide enough to be written along the rows, and tall enough for several passes.
+TEST(Matmul, ShallowAndNarrowProducts) {
+  for (const Name problem :
+       {"a=f32:7x3 b=f32:3x1100:t bias=f32:1100", "a=bf16:250x5:t b=bf16:5x200:const",
+        "a=i8:13x7:t b=i8:7x256 bias=i32:13x1", "a=f16:2x9 b=f16:9x2500 activation=gelu",
+        "a=f32:700x3 b=f32:3x5 bias=f32:5 activation=silu",
+        "a=f16:300x8 b=f16:8x4:const bias=f32:4", "a=bf16:40x3x8 b=bf16:40x8x7:t bias=bf16:3x1",
+        "a=i8:30x2x3 b=i8:30x3x2 b_scale=f32:30x1x2"}) {
     check_everywhere(parse(concat("matmul ", problem)));
   }
 }

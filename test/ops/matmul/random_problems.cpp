@@ -65,8 +65,9 @@ std::string random_matmul(std::string_view /*op*/, dnn::Random& random) {
   Types types = random_types(random);
   const bool is_batched = random.one_in(3);
   const std::int64_t rows = random_size(random, is_batched ? 20 : 70);
-  const std::int64_t columns = random_size(random, is_batched ? 70 : 200);
-  const std::int64_t depth = random_size(random, is_batched ? 70 : 300);
+  const bool is_narrow = random.one_in(5);
+  const std::int64_t columns = random_size(random, is_narrow ? 8 : is_batched ? 70 : 200);
+  const std::int64_t depth = random_size(random, is_narrow ? 8 : is_batched ? 70 : 300);
   Dims batch;
   while (is_batched && batch.size() < 3 && (batch.empty() || random.one_in(2))) {
     batch.push_back(random_size(random, batch.empty() ? 7 : 3));
@@ -87,7 +88,7 @@ std::string random_matmul(std::string_view /*op*/, dnn::Random& random) {
   }
 
   std::string text =
-      concat("matmul a=", types.a, ":", a, a_is_vector ? "" : random_order(random, 6),
+      concat("matmul a=", types.a, ":", a, a_is_vector ? "" : random_order(random, 4),
              " b=", types.b, ":", b, b_is_vector ? "" : random_order(random, 2));
   if (types.b == "i8" && !a_is_vector && !b_is_vector && random.one_in(2)) {
     types.out = random.pick<Name>({"f32", "bf16", "f16"});
@@ -143,7 +144,8 @@ std::string random_grouped_matmul(std::string_view op, dnn::Random& random) {
 }
 
 const Generates kMatmul(random_matmul, {"matmul"},
-                        {"matmul a=f32:3x40 b=f32:40x4099:t",
+                        {"matmul a=f32:3x40 b=f32:40x4099:t", "matmul a=f32:2x4100 b=f32:4100x3",
+                         "matmul a=f32:64x2x3 b=f32:64x3x2",
                          "matmul a=f32:4099x8 b=f32:8x13 out=f32:4099x13:t"});
 const Generates kSegments(random_segment_matmul, {"segment_matmul", "segment_matmul_weight_grad"},
                           {"segment_matmul x=f32:300x24 ptr=i32:151 w=f32:150x24x5:t",
