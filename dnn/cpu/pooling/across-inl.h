@@ -30,12 +30,13 @@ struct Fold : Worker<R, Part, kStage> {
     for (const Tap& tap : sweep.taps) {
       const auto* const from = corner + tap.offset;
       const auto mark = this->reducer.mark(tap);
+      // There is a stream for each tap, which is more than hardware follows well.
+      if (kStage != Stage::kSecond && sweep.ahead.from != 0) {
 #pragma GCC unroll 4
-      for (int i = 0; i < kGroup; ++i) {
-        // The first stage reads a stream for each tap, which is more than hardware follows well.
-        if (kStage == Stage::kFirst) hwy::Prefetch(from + apart[i].from + sweep.ahead.from);
-        states[i] = this->add(states[i], from + apart[i].from, mark);
+        for (int i = 0; i < kGroup; ++i) hwy::Prefetch(from + apart[i].from + sweep.ahead.from);
       }
+#pragma GCC unroll 4
+      for (int i = 0; i < kGroup; ++i) states[i] = this->add(states[i], from + apart[i].from, mark);
     }
 #pragma GCC unroll 4
     for (int i = 0; i < kGroup; ++i) {
@@ -139,6 +140,8 @@ struct Slide : Worker<R, Part, kStage> {
   static constexpr bool kDivides = R::kAverages && kStage == Stage::kSecond;
 
   HWY_INLINE Slide(const Sweep& sweep, Part part) : Worker<R, Part, kStage>(sweep, part) {}
+
+  static constexpr bool kSharesTaps = true;
 
   struct Step {
     std::int64_t offset = 0;

@@ -19,7 +19,7 @@ std::span<const pooling::PassAlgorithm* const> pooling::passes_for(bool is_max, 
 
 namespace {
 
-// A copy and a vector kernel beat `portable`, which is the last.
+// Before `portable`, which is the last.
 std::vector<const Algorithm*> with_dense_copy(
     std::span<const pooling::PassAlgorithm* const> passes) {
   std::vector<const Algorithm*> algorithms(passes.begin(), passes.end());

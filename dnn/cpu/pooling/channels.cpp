@@ -25,13 +25,17 @@ class ChannelsPass final : public Pass {
         axes_(runs_of(pooling)),
         kernels_(kernels_for(pooling, tuning.isa, longest_list(pooling))),
         walks_(kernels_.walk && !pooling.is_backward && walks(pooling.window.width)),
-        prefetches_results_(is_beyond_cache(pooling)) {
+        is_beyond_cache_(is_beyond_cache(pooling)) {
     const Window& window = pooling.window;
     // A walk starts by reading again the columns that overlapping windows share.
     const std::int64_t shortest = window.width.kernel > window.width.stride ? 8 : 1;
     const std::int64_t pixels =
         tuning.tile_bytes / kWalksPerTile / (pooling.channels * size_of(pooling.dtype));
     walk_length_ = std::max(shortest, pixels / window.width.stride);
+    const std::int64_t window_bytes = pooling.channels * size_of(pooling.dtype) *
+                                      std::min(window.width.stride, window.width.kernel);
+    if (is_beyond_cache_ && !pooling.is_backward)
+      windows_ahead_ = ceil_div(kBytesAhead, window_bytes);
     const auto side = pooling.is_backward ? &Axis::input : &Axis::output;
     const std::int64_t results = pooling.is_backward ? window.inputs() : window.outputs();
     const std::int64_t bytes_each =
@@ -64,6 +68,7 @@ class ChannelsPass final : public Pass {
  private:
   // Each vector of channels walks over a few pixels, which stay in the nearest cache for the next.
   static constexpr std::int64_t kWalksPerTile = 128;
+  static constexpr std::int64_t kBytesAhead = 1024;
 
   struct Cursor {
     Sweep sweep;
@@ -98,14 +103,17 @@ class ChannelsPass final : public Pass {
                         y.source_step * window.width.input}};
     const Loop along = {x.count,
                         {x.source_step * source_.width, x.step * target_.width, x.source_step}};
-    if (!is_walk) return kernels_.fold(sweep, {batch, down, along});
+    if (!is_walk) {
+      sweep.ahead = along.step * windows_ahead_;
+      return kernels_.fold(sweep, {batch, down, along});
+    }
 
     sweep.outer = down;
     sweep.lines = along;
     sweep.dilation = source_.width;
     sweep.chunk = walk_length_;
     sweep.ahead = along.step * walk_length_;
-    if (!prefetches_results_) sweep.ahead.to = 0;
+    if (!is_beyond_cache_) sweep.ahead.to = 0;
     for (std::int64_t i = 0; i < batch.count; ++i, sweep.start = sweep.start + batch.step) {
       kernels_.walk(sweep);
     }
@@ -117,8 +125,9 @@ class ChannelsPass final : public Pass {
   std::array<Runs, 3> axes_;
   Kernels kernels_;
   bool walks_;
-  bool prefetches_results_;
+  bool is_beyond_cache_;
   std::int64_t walk_length_;
+  std::int64_t windows_ahead_ = 0;  // That folds prefetch.
 };
 
 class Channels final : public PassAlgorithm {
@@ -157,7 +166,9 @@ class Channels final : public PassAlgorithm {
     // On average a call repeats some work to fill its last group.
     const double repeated = is_walked ? 0 : std::max(calls * kGroup - vectors, calls);
     return each * (vectors + repeated) +
-           Work{.calls = calls, .scalars = calls * taps * (pooling.is_backward ? 4 : 1)};
+           Work{.loops = is_walked ? 2 * vectors / steps(width.results()) : 0,
+                .calls = calls + (is_walked ? steps(pooling.batch) / kGroup : 0),
+                .scalars = calls * taps * (pooling.is_backward ? 4 : 1)};
   }
 
   PassPtr make(const Pooling& pooling, const Tuning& tuning) const override {

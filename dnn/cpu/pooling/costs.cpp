@@ -9,17 +9,17 @@ constexpr std::array kCounts = {&Work::taps,    &Work::merges,   &Work::shuffles
                                 &Work::results, &Work::partials, &Work::moves,    &Work::loops,
                                 &Work::calls,   &Work::scalars};
 
-// Nanoseconds for each count, fitted to timings on a Zen 5: of a maximum, a sum, and a maximum with
-// indices. Only their proportions decide between algorithms.
+// Nanoseconds for each count, for a maximum, a sum, and a maximum with indices. They are fitted
+// together, to pick well among some 650 problems timed on a Zen 5, so none means much alone.
 // clang-format off
 constexpr std::array<Work, 3> kWithAvx512 = {{
-    {0.38, 0.13, 0.01, 0.21, 0.01, 0.01, 0.94, 1.5, 5, 1.5},
-    {0.21, 0.18, 0.01, 0.23, 0.07, 0.26, 1.1, 0.94, 10, 0.5},
-    {0.53, 0.49, 0.01, 0.63, 0.05, 0.15, 0.93, 1.9, 23, 2.2}}};
+    {0.36, 0.04, 0.01, 0.34, 0.23, 0.06, 0.83, 1.1, 21, 1.7},
+    {0.16, 0.18, 0.02, 0.29, 0.40, 0.19, 0.93, 1.2, 15, 0.7},
+    {0.49, 0.36, 0.03, 0.47, 0.41, 0.07, 0.92, 1.6, 35, 1.9}}};
 constexpr std::array<Work, 3> kWithout = {{
-    {0.29, 0.16, 0.03, 0.01, 0.02, 0.76, 0.99, 1.2, 22, 1.6},
-    {0.23, 0.01, 0.13, 0.11, 0.22, 1.8, 1.4, 0.29, 11, 0.51},
-    {0.47, 0.23, 0.16, 0.14, 0.01, 1.6, 1.4, 2.8, 25, 1.9}}};
+    {0.19, 0.15, 0.07, 0.01, 0.01, 0.62, 1.2, 1.3, 45, 1.6},
+    {0.12, 0.01, 0.19, 0.08, 0.90, 0.70, 1.4, 0.9, 34, 0.9},
+    {0.30, 0.05, 0.28, 0.25, 0.01, 1.80, 1.7, 2.5, 13, 2.2}}};
 // clang-format on
 
 }  // namespace

@@ -12,9 +12,10 @@ namespace opsel::dnn::cpu::pooling {
 
 // Counts of vectors, but for the last three.
 struct Work {
-  double taps = 0;      // Elements that are read into a state.
-  double merges = 0;    // Of two states.
-  double shuffles = 0;  // For each source. Lanes under 32 bits count twice without AVX-512.
+  double taps = 0;    // Elements that are read into a state.
+  double merges = 0;  // Of two states.
+  double shuffles =
+      0;  // For each source. Without AVX-512, lanes of other than 32 bits count thrice.
   double carriers = 0;  // Read or written.
   double results = 0;
   double partials = 0;  // Accesses to part of a vector, among those above.

@@ -71,7 +71,8 @@ struct IndexedReducer : Reducer<Element, Lane> {
             hn::BitCast(DI(), function(hn::BitCast(D(), states.position)...)), hn::Zero(D())};
   }
   static HWY_INLINE State load_carrier(const Lane* from, std::int64_t gap) {
-    return {hn::LoadU(D(), from), hn::BitCast(DI(), hn::LoadU(D(), from + gap)), hn::Zero(D())};
+    return {in_register(hn::LoadU(D(), from)),
+            in_register(hn::BitCast(DI(), hn::LoadU(D(), from + gap))), hn::Zero(D())};
   }
   template <class Part>
   static HWY_INLINE void store_carrier(State state, Lane* to, std::int64_t gap, Part part) {

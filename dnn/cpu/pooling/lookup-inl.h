@@ -143,10 +143,11 @@ struct Lookup {
     reducer.store(windows, to, origin, FirstLanes{stored});
   }
 
-  HWY_INLINE void run(const StripSweep& sweep, Offsets at, const Loop outer, const Loop inner) {
+  HWY_INLINE void run(const StripSweep& sweep, Offsets at, const Loop outer, const Loop inner,
+                      const Offsets ahead) {
     constexpr std::int64_t kInCacheLine = 64 / sizeof(Element);
     const auto* const source = static_cast<const Element*>(sweep.from);
-    const Offsets ahead = inner.step * sweep.steps_ahead;
+
     const bool prefetches_results = sweep.prefetches_results;
     for (std::int64_t i = 0; i < outer.count; ++i, at = at + outer.step) {
       Offsets here = at;
@@ -185,10 +186,12 @@ struct Lookup {
 template <class R, class Part, int kVectors, int kSide>
 HWY_NOINLINE void pool_strip(const StripSweep& sweep, const Strip& strip, std::int64_t outer,
                              Part part) {
+  constexpr std::int64_t kRepeatsAhead = 16;
   const bool repeats = strip.repeats.count > 1;
   Lookup<R, Part, kVectors, kSide>(sweep, strip, part)
       .run(sweep, sweep.start + strip.start + sweep.outer.step * outer,
-           repeats ? sweep.lines : sweep.outer, repeats ? strip.repeats : sweep.lines);
+           repeats ? sweep.lines : sweep.outer, repeats ? strip.repeats : sweep.lines,
+           repeats ? strip.repeats.step * kRepeatsAhead : sweep.ahead);
 }
 
 template <class R, int kSide>

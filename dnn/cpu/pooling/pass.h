@@ -62,7 +62,7 @@ class PassAlgorithm : public Algorithm {
   PassAlgorithm(std::string_view name, int revision, std::vector<std::int64_t> tiles_kib);
 
   Availability is_available(const Problem& problem, const Machine& machine) const final;
-  bool is_preferred(const Problem& problem, const Machine& machine) const final;
+  bool is_preferred(const Problem& problem, const Machine& machine) const override;
   std::vector<Config> configs(const Problem& problem, const Machine& machine) const final;
   PlanPtr build(const Problem& problem, const Config& config, Builder& builder) const final;
 
@@ -94,7 +94,7 @@ const PassAlgorithm* cheapest_of(std::span<const PassAlgorithm* const> algorithm
 
 // Of all the operands.
 std::int64_t bytes_of(const Pooling& pooling);
-// Whether they are too large for a last-level cache, so that results are worth prefetching.
+// Whether they are too large for a last-level cache, so that more is worth prefetching.
 bool is_beyond_cache(const Pooling& pooling);
 
 bool indices_lie_as_values(const Pooling& pooling);

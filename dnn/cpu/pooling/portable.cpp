@@ -196,6 +196,21 @@ class Portable final : public PassAlgorithm {
     return kAvailable;
   }
 
+  // It gives way to `dense_copy` where that makes room for a vector kernel, and is worth its price.
+  bool is_preferred(const Problem& problem, const Machine& machine) const override {
+    constexpr double kNanosecondsToBegin = 200;
+    const Pooling pooling(problem);
+    double copying = kNanosecondsToBegin;
+    for (int i = 0; i < problem.size(); ++i) {
+      if (problem.op->is_awkward(problem, i))
+        copying += steps(problem.operands[i].layout.elements());
+    }
+    const bool gives_way =
+        copying > kNanosecondsToBegin && kernels_for(pooling, machine.isa).lanes > 0 &&
+        copying < nanoseconds_for(work(pooling, machine.isa), pooling, machine.isa);
+    return !gives_way && PassAlgorithm::is_preferred(problem, machine);
+  }
+
   PassPtr make(const Pooling& pooling, const Tuning& tuning) const override {
     return std::make_unique<PortablePass>(pooling, tuning);
   }

@@ -29,7 +29,7 @@ class RowsPass final : public StagedPass {
 
     const std::int64_t lines = tuning.budget(
         pooling_.planes() * depth.output * height.output * ceil_div(width.output, columns),
-        pitch_ * kernels_.carrier_bytes);
+        pitch_ * bytes_per_carrier());
     const std::int64_t rows = Tiles::fit(height.output, most_rows(lines, columns), kGroup);
     const std::int64_t planes =
         Tiles::fit(pooling_.channels, lines / rows, lines / rows >= kGroup ? kGroup : 1);
@@ -103,7 +103,8 @@ class Rows final : public PassAlgorithm {
         std::max(steps(depth.output), carriers * steps(lanes * kernels.carrier_bytes) / kTileBytes);
     return StagedPass::work_down(pooling, width.input < lanes) * carriers +
            along * (rows * steps(width.output, lanes)) +
-           Work{.calls = tiles * (2 + (slides(height) ? 1 : Runs(height).count()))};
+           Work{.loops = rows * (slides_down(pooling.window) ? 0.5 : 1),
+                .calls = tiles * (2 + (slides_down(pooling.window) ? 1 : Runs(height).count()))};
   }
 
   PassPtr make(const Pooling& pooling, const Tuning& tuning) const override {

@@ -63,11 +63,10 @@ Range Runs::sources_of(Range results) const {
 
 std::int64_t Runs::alike(Range results) const {
   if (!is_backward_ || axis_.dilation > 1) return 1;
-  const Taps first = taps(results.begin);
-  for (std::int64_t count = 1; count < results.size(); ++count) {
-    const Taps next = taps(results.begin + count);
-    if (next.first != first.first || next.count != first.count) return count;
-  }
+  // They last until the first window ends, or the one after the last begins.
+  const auto [first, next] = axis_.windows_across(results.begin);
+  if (first < next) results.end = std::min(results.end, covered_by(axis_, {first, first + 1}).end);
+  if (next < axis_.output) results.end = std::min(results.end, axis_.taps(next).first);
   return results.size();
 }
 

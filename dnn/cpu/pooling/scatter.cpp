@@ -7,6 +7,7 @@
 
 #include "dnn/cpu/copy_kernel.h"
 #include "dnn/cpu/pooling/pass.h"
+#include "dnn/cpu/pooling/placing.h"
 
 namespace opsel::dnn::cpu::pooling {
 namespace {
@@ -25,19 +26,12 @@ struct Matrix : Strides {
   T* data;
 };
 
-// Memory to prefetch, and how many bytes of it for each gradient.
-struct Stream {
-  const std::byte* data;
-  std::int64_t step;
-};
-
 struct Additions {
   Matrix<const std::byte> gradients;
   Matrix<const std::int64_t> indices;
   Matrix<std::byte> sums;
   std::int64_t pixels;
   std::int64_t planes;
-  Stream coming;
 };
 
 // With kDense, the innermost strides of the gradients and indices are 1.
@@ -45,7 +39,7 @@ template <class T, bool kByPixels, bool kDense>
 void add(const Additions& given) {
   constexpr std::int64_t kRun = 8;
   constexpr std::int64_t kIndicesAhead = 256;
-  auto [gradients, indices, sums, pixels, planes, coming] = given;
+  const auto [gradients, indices, sums, pixels, planes] = given;
   constexpr auto kInner = kByPixels ? &Strides::plane : &Strides::pixel;
   constexpr auto kOuter = kByPixels ? &Strides::pixel : &Strides::plane;
   const std::int64_t gradient_step = kDense ? 1 : gradients.*kInner;
@@ -66,14 +60,11 @@ void add(const Additions& given) {
       if (kByPixels) to += count;
     };
     std::int64_t left = kByPixels ? planes : pixels;
-    // This loop leaves the memory idle, so it fetches what the others will need.
-    for (; left >= kRun; left -= kRun, coming.data += coming.step * kRun) {
+    for (; left >= kRun; left -= kRun) {
       __builtin_prefetch(index + kIndicesAhead);
-      __builtin_prefetch(coming.data, 1, 2);
       add_next(kRun);
     }
     add_next(left);
-    coming.data += coming.step * left;
   }
 }
 
@@ -117,43 +108,58 @@ class ScatterPass final : public Pass {
                           has_flat_planes(window, pooling.indices, &Axis::output);
     has_flat_output_ = has_flat_planes(window, pooling.image, &Axis::input);
 
-    sums_in_place_ = summed_ == pooling.dtype && has_flat_output_ &&
-                     (by_pixels_ ? pooling.image.channel : pooling.image.width) == 1;
+    may_place_ = may_place(pooling_, by_pixels_);
+    may_sum_in_place_ = summed_ == pooling.dtype && has_flat_output_ &&
+                        (by_pixels_ ? pooling.image.channel : pooling.image.width) == 1;
 
     const std::int64_t plane_bytes = window.inputs() * size_of(summed_);
-    // Threads that shared a pixel's cache lines would fight over them.
-    const std::int64_t unit =
-        by_pixels_ ? ceil_div(pooling.channels,
-                              std::max<std::int64_t>(
-                                  pooling.channels * size_of(pooling.dtype) / kLeastShare, 1))
+    const std::int64_t grain =
+        by_pixels_ ? kCacheLine / size_of(summed_)
                    : Tiles::fit(pooling_.channels, tuning.budget(pooling.planes(), plane_bytes));
-    const std::int64_t grain = by_pixels_ ? kCacheLine / size_of(summed_) : 1;
-    tiles_ = {{pooling_.batch, pooling_.channels, 1, 1, 1}, {1, round_up(unit, grain), 1, 1, 1}};
-    const std::int64_t planes = most_planes_ =
-        !by_pixels_ ? unit
-        : sums_in_place_
-            ? pooling.channels
-            : Tiles::fit(pooling.channels, tuning.tile_bytes * kPixelsFactor / plane_bytes, grain);
-    stretch_ = std::min(window.outputs(), ceil_div(kStretchElements, planes));
-    if (!sums_in_place_) sums_ = reserve(planes * plane_bytes);
-    if (is_half(pooling.dtype)) widened_ = reserve(planes * stretch_ * size_of(summed_));
+    // Images are shared only where threads would be left idle, and not for a few bytes of each
+    // pixel.
+    const bool splits =
+        !by_pixels_ ||
+        (pooling.batch < kGroup * tuning.threads && pooling.batch % tuning.threads != 0 &&
+         pooling.channels * size_of(pooling.dtype) >= kLeastSharedPixel);
+    tiles_ = {{pooling_.batch, pooling_.channels, 1, 1, 1},
+              {1, splits ? grain : pooling.channels, 1, 1, 1}};
+    buffered_planes_ =
+        by_pixels_
+            ? Tiles::fit(pooling.channels, tuning.tile_bytes * kPixelsFactor / plane_bytes, grain)
+            : grain;
+    stretch_ = std::min(window.outputs(), ceil_div(kStretchElements, buffered_planes_));
+    if (!may_sum_in_place_ || (by_pixels_ && splits))
+      sums_ = reserve(buffered_planes_ * plane_bytes);
+    if (is_half(pooling.dtype)) widened_ = reserve(buffered_planes_ * stretch_ * size_of(summed_));
   }
 
-  // Neighbouring tiles of an image are done as one, as far as the cache allows.
+  // With channels last, a thread's tiles of one image are done as one, as far as the cache allows.
   void run(const Pointers& data, Range numbers, std::byte* scratch) const override {
     std::int64_t left = numbers.size();
     std::int64_t first = -1;
+    bool places = may_place_;  // Until an index repeats, after which more are likely to.
     tiles_.for_each(numbers, [&](const Tiles::Tile& tile) {
       if (first < 0) first = tile[1].begin;
-      if (--left > 0 && tile[1].end < pooling_.channels) return;
-      for (; first < tile[1].end; first += most_planes_) {
-        scatter(data, tile[0].begin, {first, std::min(first + most_planes_, tile[1].end)}, scratch);
+      if (by_pixels_ && --left > 0 && tile[1].end < pooling_.channels) return;
+      const Range planes = {std::exchange(first, -1), tile[1].end};
+      if (places && is_one_run(planes)) {
+        places = place_gradients(pooling_, by_pixels_, data, tile[0].begin, planes);
+        if (places) return;
       }
-      first = -1;
+      const std::int64_t most = sums_in_place(planes) ? planes.size() : buffered_planes_;
+      for (std::int64_t plane = planes.begin; plane < planes.end; plane += most) {
+        scatter(data, tile[0].begin, {plane, std::min(plane + most, planes.end)}, scratch);
+      }
     });
   }
 
  private:
+  // Otherwise they share cache lines with the planes of another thread, which would fight for
+  // those.
+  bool is_one_run(Range planes) const { return !by_pixels_ || planes.size() == pooling_.channels; }
+  bool sums_in_place(Range planes) const { return may_sum_in_place_ && is_one_run(planes); }
+
   void scatter(const Pointers& data, std::int64_t image, Range planes, std::byte* scratch) const {
     const PoolStrides& strides = pooling_.image;
     const std::int64_t inputs = pooling_.window.inputs();
@@ -161,14 +167,10 @@ class ScatterPass final : public Pass {
         data.image + strides.plane(image, planes.begin) * size_of(pooling_.dtype), strides.width,
         strides.channel};
     const Matrix<std::byte> sums =
-        sums_in_place_ ? out : dense(scratch + sums_, inputs, planes.size());
+        sums_in_place(planes) ? out : dense(scratch + sums_, inputs, planes.size());
     clear(sums, planes.size());
-    // What is written next, if it is one run: these planes, or else the ones after them.
-    Stream coming = {out.data, inputs * size_of(pooling_.dtype) / pooling_.window.outputs()};
-    if (sums_in_place_) coming.data += inputs * planes.size() * size_of(pooling_.dtype);
-    if (by_pixels_ && planes.size() < pooling_.channels) coming.step = 0;
-    add_gradients(data, image, planes, sums, coming, scratch);
-    if (sums_in_place_) return;
+    add_gradients(data, image, planes, sums, scratch);
+    if (sums_in_place(planes)) return;
     for_each_stretch(pooling_.window, &Axis::input, has_flat_output_, inputs,
                      [&](std::int64_t z, std::int64_t y, std::int64_t x, std::int64_t count) {
                        const std::int64_t index = pooling_.window.index_of(z, y, x);
@@ -178,11 +180,11 @@ class ScatterPass final : public Pass {
                      });
   }
 
-  static constexpr std::int64_t kLeastShare = 128;  // Bytes of a pixel.
   static constexpr std::int64_t kCacheLine = 64;
+  static constexpr std::int64_t kLeastSharedPixel = 4 * kCacheLine;
   static constexpr std::int64_t kStretchElements = 2048;
   // With channels last, narrow tiles read memory in short pieces, so they may fill a larger cache.
-  static constexpr std::int64_t kPixelsFactor = 32;
+  static constexpr std::int64_t kPixelsFactor = 64;
 
   static Matrix<std::byte> moved(Matrix<std::byte> matrix, std::int64_t offset, DType dtype) {
     matrix.data += offset * size_of(dtype);
@@ -219,7 +221,7 @@ class ScatterPass final : public Pass {
   }
 
   void add_gradients(const Pointers& data, std::int64_t image, Range planes,
-                     const Matrix<std::byte>& sums, Stream coming, std::byte* scratch) const {
+                     const Matrix<std::byte>& sums, std::byte* scratch) const {
     const PoolStrides& pooled = pooling_.pooled;
     const PoolStrides& indices = pooling_.indices;
     const DType dtype = pooling_.dtype;
@@ -239,10 +241,8 @@ class ScatterPass final : public Pass {
                  indices.width, indices.channel},
                 sums,
                 count,
-                planes.size(),
-                coming},
+                planes.size()},
                by_pixels_);
-          coming.data += coming.step * count * planes.size();
         });
   }
 
@@ -254,9 +254,10 @@ class ScatterPass final : public Pass {
   void (*add_)(const Additions&, bool by_pixels);
   bool has_flat_gradients_;
   bool has_flat_output_;
-  bool sums_in_place_;
-  std::int64_t most_planes_;  // That are summed together.
-  std::int64_t stretch_;      // How many pixels of gradients are taken at a time.
+  bool may_place_;
+  bool may_sum_in_place_;
+  std::int64_t buffered_planes_;
+  std::int64_t stretch_;  // How many pixels of gradients are taken at a time.
   // Offsets in the scratch memory.
   std::int64_t sums_ = 0;
   std::int64_t widened_ = 0;

@@ -21,7 +21,7 @@ class SeparablePass final : public StagedPass {
       : StagedPass(pooling, tuning.isa), slides_along_(slides(pooling.window.width)) {
     const auto& [depth, height, width] = pooling.window;
     const std::int64_t carriers = tuning.budget(
-        pooling.planes() * depth.output * height.output * width.input, kernels_.carrier_bytes);
+        pooling.planes() * depth.output * height.output * width.input, bytes_per_carrier());
     const std::int64_t per_row =
         carriers / (slides(height) ? std::min<std::int64_t>(kGroup, height.output) : 1);
     // Whole pixels are read as one stream, so the columns are cut before the channels are.
@@ -139,13 +139,17 @@ class Separable final : public PassAlgorithm {
     const double tiles =
         std::max(layers, carriers * steps(kernels.lanes * kernels.carrier_bytes) / kTileBytes);
     const double row_runs = std::max(height.count() * layers, tiles);
-    const double calls =
-        (slides(window.height) ? tiles : row_runs) + (is_slid ? tiles : row_runs * width.count());
+    const double calls_down = slides_down(window) ? tiles : row_runs;
+    const double calls_along = is_slid ? tiles : row_runs * width.count();
     const double results =
         rows * across *
         (is_slid ? kGroup * steps(width.results(), kGroup) : steps(width.results()));
-    return StagedPass::work_down(pooling, is_partial && !is_flat) * carriers +
-           along * std::max(results, calls * kGroup / 2) + Work{.calls = calls + tiles};
+    const Work down = StagedPass::work_down(pooling, is_partial && !is_flat);
+    // A call repeats some work to fill its last group.
+    return down * (carriers + calls_down * kGroup / 2) +
+           along * std::max(results, calls_along * kGroup) +
+           Work{.calls = calls_down + calls_along + tiles,
+                .scalars = (calls_down * down.taps + calls_along * loads) / 2};
   }
 
   PassPtr make(const Pooling& pooling, const Tuning& tuning) const override {

@@ -7,8 +7,6 @@ namespace {
 
 constexpr std::int64_t kBytesAhead = 512;
 
-bool slides_down(const Window& window) { return slides(window.height) && window.depth.kernel == 1; }
-
 void fill_divisors(const Runs& axis, Range outputs, double factor, std::byte* table) {
   axis.for_each(outputs, [&](const Run& run) {
     std::fill_n(reinterpret_cast<float*>(table) + (run.first - outputs.begin), run.count,

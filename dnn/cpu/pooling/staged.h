@@ -10,6 +10,10 @@
 
 namespace opsel::dnn::cpu::pooling {
 
+inline bool slides_down(const Window& window) {
+  return slides(window.height) && window.depth.kernel == 1;
+}
+
 class StagedPass : public Pass {
  public:
   static Kernels kernels_of(const Pooling& pooling, Isa isa);
@@ -43,6 +47,10 @@ class StagedPass : public Pass {
   void pool_columns(Stages& stages, std::int64_t plane, std::int64_t layer, Range rows,
                     Range columns, const Loop& others, std::int64_t pitch) const;
 
+  // What counts against a tile. Writing indices pushes the buffer out of the cache.
+  std::int64_t bytes_per_carrier() const {
+    return kernels_.carrier_bytes + (pooling_.has_indices() ? size_of(DType::kI64) / 2 : 0);
+  }
   // Either stage may list its taps here.
   Tap* room_for_taps(const Stages& stages) const {
     return reinterpret_cast<Tap*>(stages.scratch + taps_);

@@ -45,6 +45,13 @@ Kernels kernels_of(const Pooling& pooling, Isa isa) {
   return kernels_for(pooling, isa, rows_in_window(axes) + axes[2].most_sources(), may_be_narrow);
 }
 
+// Whether one strip can repeat along a row. Otherwise each needs tables of its own.
+bool has_short_period(const Pooling& pooling, const Kernels& kernels) {
+  const Axis& width = pooling.window.width;
+  return !width.is_uneven &&
+         Runs(width, pooling.is_backward).period() * interleaved_channels(pooling) <= kernels.lanes;
+}
+
 class StripsPass final : public Pass {
  public:
   StripsPass(const Pooling& pooling, const Tuning& tuning)
@@ -55,15 +62,22 @@ class StripsPass final : public Pass {
         axes_(runs_of(pooling)),
         kernels_(kernels_of(pooling, tuning.isa)),
         cuts_(pooling, channels_, kernels_,
-              std::max<std::int64_t>(tuning.budget(result_count(), result_bytes()), kShortestPiece),
+              std::max(has_short_period(pooling, kernels_)
+                           ? tuning.budget(result_count(), result_bytes())
+                           : 0,
+                       kShortestPiece),
               tuning.isa < Isa::kAvx512) {
     const auto& [depth, height, width] = axes_;
     prefetches_results_ = is_beyond_cache(pooling);
-    const std::int64_t row_bytes = width.results() * result_bytes();
-    lines_together_ = ceil_div(tuning.tile_bytes / kChunksPerTile, row_bytes);
-    const std::int64_t lines = tuning.budget(result_count() / width.results(), row_bytes);
+    const std::int64_t piece = ceil_div(width.results(), cuts_.piece_count());
+    const std::int64_t row_bytes = piece * result_bytes();
+    lines_together_ = std::max(tuning.tile_bytes / kChunksPerTile / row_bytes, kStepsAhead);
+    const std::int64_t lines = tuning.budget(result_count() / piece, row_bytes);
     const std::int64_t rows = Tiles::fit(height.results(), lines);
-    const std::int64_t planes = Tiles::fit(pooling_.channels, lines / rows);
+    const bool is_small = prefetches_results_ && height.results() < kFewRows && height.count() > 1;
+    const std::int64_t planes =
+        Tiles::fit(pooling_.channels, (is_small ? std::min(lines, lines_together_) : lines) / rows);
+    if (is_small) planes_ahead_ = planes;
     // Neighbouring layers share their sources.
     const std::int64_t layers = Tiles::fit(depth.results(), lines / (rows * planes));
     tiles_ = {
@@ -77,7 +91,7 @@ class StripsPass final : public Pass {
     sweep.columns = axes_[2].most_sources();
     sweep.row_length = axes_[2].sources() * channels_;
     sweep.is_backward = pooling_.is_backward;
-    sweep.steps_ahead = kStepsAhead;
+
     sweep.prefetches_results = prefetches_results_;
     tiles_.for_each(numbers, [&](const Tiles::Tile& tile) {
       sweep.strips = cuts_.piece(tile[4].begin);
@@ -93,6 +107,7 @@ class StripsPass final : public Pass {
 
  private:
   static constexpr std::int64_t kStepsAhead = 12;
+  static constexpr std::int64_t kFewRows = 16;
   static constexpr std::int64_t kChunksPerTile = 8;
   static constexpr std::int64_t kShortestPiece = 512;
 
@@ -138,6 +153,9 @@ class StripsPass final : public Pass {
     (swaps ? sweep.lines : sweep.outer).step = across;
     (swaps ? sweep.outer : sweep.lines).step = down;
 
+    // Lines that skip through small planes leave no stream to follow, so the next planes are
+    // fetched.
+    sweep.ahead = planes_ahead_ > 0 ? across * planes_ahead_ : sweep.lines.step * kStepsAhead;
     // A last few lines join those before them.
     const auto take = [](std::int64_t left, std::int64_t most) {
       return left < most + most / 2 ? left : most;
@@ -162,6 +180,7 @@ class StripsPass final : public Pass {
   Kernels kernels_;
   StripCuts cuts_;
   std::int64_t lines_together_;
+  std::int64_t planes_ahead_ = 0;
   bool prefetches_results_;
 };
 
@@ -179,11 +198,9 @@ class Strips final : public PassAlgorithm {
     if (2 * channels > kernels.lanes) return "a vector holds fewer than two pixels";
     const Runs& width = axes[2];
     if (width.widest() * channels > 2 * kernels.lanes) return "a window is wider than two vectors";
-    // Those results need tables of their own.
-    const bool repeats =
-        width.period() * channels <= kernels.lanes && !pooling.window.width.is_uneven;
-    if (!repeats && width.results() * channels > 1 << 13)
-      return "a row has more than 2^13 results that follow no short pattern";
+    if (!has_short_period(pooling, kernels) && width.results() * channels > 1 << 17) {
+      return "a row has more than 2^17 results that follow no short pattern";
+    }
     return kAvailable;
   }
 
@@ -194,21 +211,24 @@ class Strips final : public PassAlgorithm {
     const std::int64_t channels = interleaved_channels(pooling);
     const double rows = depth.mean_sources() * height.mean_sources();
     const double columns = steps(width.most_sources());
-    const double per_shuffle = isa < Isa::kAvx512 && kernels.lane_bytes < 4 ? 2 : 1;
+    const double per_shuffle = isa < Isa::kAvx512 && kernels.lane_bytes != 4 ? 3 : 1;
     const auto [strips, vectors] = StripCuts::estimate(width, channels, kernels.lanes);
     const bool is_short = width.sources() * channels < kernels.lanes;
-    const Work line = {.taps = rows * vectors,
-                       .merges = (columns - 1) * strips,
-                       .shuffles = per_shuffle * columns * vectors,
-                       .results = strips,
-                       .partials = 1 + (is_short ? rows : 0)};
+    const Work line = {
+        .taps = rows * vectors,
+        .merges = (columns - 1) * strips,
+        .shuffles = per_shuffle * columns * vectors,
+        .carriers = std::max(columns - kGroup, 0.0) * strips,  // Tables that no register holds.
+        .results = strips,
+        .partials = 1 + (is_short ? rows : 0)};
     const double layers = steps(pooling.planes() / channels) * steps(depth.results());
     const double tiles = std::max(steps(depth.results()), steps(bytes_of(pooling)) / kTileBytes);
-    const double calls = std::max(tiles, std::min(tiles, layers) * height.count()) *
-                         std::min(strips, pooling.window.width.is_uneven ? strips : 8);
-    const double loops = std::min(strips, 8.0) *
-                         (layers * height.count() + layers * steps(height.results()) / kGroup);
-    return line * (layers * steps(height.results())) + Work{.loops = loops, .calls = calls};
+    const double distinct = has_short_period(pooling, kernels) ? std::min(strips, 8.0) : strips;
+    const double lines = layers * steps(height.results());
+    const double calls =
+        std::max(tiles, std::min(tiles, layers) * height.count()) * std::min(distinct, 8.0);
+    const double loops = distinct * (layers * height.count() / kGroup + lines / kGroup);
+    return line * lines + Work{.loops = loops, .calls = calls};
   }
 
   PassPtr make(const Pooling& pooling, const Tuning& tuning) const override {

@@ -18,8 +18,8 @@ void SweepKernel::operator()(Sweep& sweep, const std::array<Loop, 3>& loops) con
   constexpr float kWorthChanging = 0.9F;
   constexpr int kLanes = 3;
   int grouped = kLanes;
-  float least = sweep.lanes.count < kGroup * lanes ? 2.0F * kGroup
-                                                   : waste(ceil_div(sweep.lanes.count, lanes));
+  float least =
+      sweep.lanes.count < lanes ? 2.0F * kGroup : waste(ceil_div(sweep.lanes.count, lanes));
   for (int i = 2; i >= 0; --i) {
     if (const float repeated = waste(loops[i].count); repeated < kWorthChanging * least) {
       least = repeated;
@@ -27,7 +27,7 @@ void SweepKernel::operator()(Sweep& sweep, const std::array<Loop, 3>& loops) con
     }
   }
 
-  sweep.grouped = grouped == kLanes ? Loop{kGroup, sweep.lanes.step * lanes} : loops[grouped];
+  sweep.grouped = grouped == kLanes ? Loop() : loops[grouped];
   sweep.chunk = grouped == kLanes ? kGroup * lanes : lanes;
   // The kernel has a loop on each side of the grouped one. Any others are run here.
   std::array<Loop, 3> left = loops;

@@ -77,8 +77,8 @@ struct Sweep : Operands {
 
   Offsets start = {};
   // Four loops, outermost first. A group takes its vectors from `grouped`, and a vector its
-  // elements from `lanes`, which a group covers `chunk` of. Kernels fill a ragged end by repeating
-  // work, so `to` must not overlap `from`.
+  // elements from `lanes`, which a group covers `chunk` of: if that is several vectors, they are
+  // the group. Kernels fill a ragged end by repeating work, so `to` must not overlap `from`.
   Loop outer = {};
   Loop grouped = {};
   Loop lines = {};
@@ -140,7 +140,7 @@ struct StripSweep : Operands {
   Offsets start = {};
   Loop outer = {};
   Loop lines = {};
-  std::int64_t steps_ahead = 0;  // Of the innermost loop, to prefetch.
+  Offsets ahead = {};  // How far to prefetch, except along repeats.
   bool prefetches_results = false;
   std::span<const Tap> rows = {};
   std::int64_t columns = 0;  // Taps along the row.

@@ -27,6 +27,7 @@ enum class Stage : std::uint8_t { kOnly, kFirst, kSecond };
 // It copies the sweep, so that no store can seem to change it.
 template <class R, class Part, Stage kStage = Stage::kOnly>
 struct Worker {
+  using D = typename R::D;
   using Lane = typename R::Lane;
   using State = typename R::State;
   using Mark = typename R::Mark;
@@ -67,7 +68,7 @@ struct Worker {
   // The state's positions count from `at.position`.
   HWY_INLINE void store(State state, const Offsets& at) const {
     if constexpr (kStage == Stage::kFirst) {
-      using DI = hn::RebindToSigned<typename R::D>;
+      using DI = hn::RebindToSigned<D>;
       const auto within = sweep.lanes.step.position == 0 ? hn::Zero(DI()) : hn::Iota(DI(), 0);
 
       R::store_carrier(R::moved(state, R::moved(R::shift(at.position), R::shift(within))),
@@ -82,7 +83,8 @@ struct Worker {
   HWY_INLINE Offsets lane_step() const {
     return {.from = 1, .to = 1, .position = sweep.lanes.step.position};
   }
-  // Readies the group that starts at this step of the grouped loop.
+  // What a kernel whose windows share their taps replaces.
+  static constexpr bool kSharesTaps = false;
   HWY_INLINE void begin_group(std::int64_t /*first*/) {}
 
   const Sweep sweep;
@@ -93,20 +95,29 @@ struct Worker {
 // Calls kernel.pool(at, apart) for each group, whose windows are at `at + apart[i]`.
 template <class Kernel>
 HWY_INLINE void for_each_group(Kernel kernel) {
+  constexpr std::int64_t kStep = kLanes<typename Kernel::D>;
   const Sweep& sweep = kernel.sweep;
   const std::int64_t last = std::max<std::int64_t>(sweep.lanes.count - sweep.chunk, 0);
+  const auto apart_with = [&](std::int64_t count) OPSEL_INLINED {
+    Group<Offsets> apart = {};
+#pragma GCC unroll 3
+    for (int i = 1; i < kGroup; ++i) {
+      apart[i] = !Kernel::kSharesTaps && sweep.chunk > kStep
+                     ? kernel.lane_step() * std::min(i * kStep, sweep.lanes.count - kStep)
+                     : sweep.grouped.step * std::min<std::int64_t>(i, count - 1);
+    }
+    return apart;
+  };
+  // The last group moves back to be a whole one, unless that would change how taps are shared.
+  const std::int64_t last_group =
+      Kernel::kSharesTaps ? INT64_MAX : std::max<std::int64_t>(sweep.grouped.count - kGroup, 0);
+  Group<Offsets> apart = apart_with(sweep.grouped.count);
   for (std::int64_t outer = 0; outer < sweep.outer.count; ++outer) {
-    Group<Offsets> apart = {
-        {{}, sweep.grouped.step, sweep.grouped.step * 2, sweep.grouped.step * 3}};
-    Offsets group = sweep.start + sweep.outer.step * outer;
+    const Offsets start = sweep.start + sweep.outer.step * outer;
     for (std::int64_t first = 0; first < sweep.grouped.count; first += kGroup) {
-      if (const std::int64_t left = sweep.grouped.count - first; left < kGroup) [[unlikely]] {
-        if (left < 2) apart[1] = {};
-        if (left < 3) apart[2] = apart[1];
-        apart[3] = apart[2];
-      }
+      if (Kernel::kSharesTaps) apart = apart_with(sweep.grouped.count - first);
       kernel.begin_group(first);
-      Offsets line = group;
+      Offsets line = start + sweep.grouped.step * std::min(first, last_group);
       std::int64_t lines = sweep.lines.count;
       do {
         for (std::int64_t lane = 0;; lane = std::min(lane + sweep.chunk, last)) {
@@ -115,7 +126,6 @@ HWY_INLINE void for_each_group(Kernel kernel) {
         }
         line = line + sweep.lines.step;
       } while (--lines > 0);
-      group = group + sweep.grouped.step * kGroup;
     }
   }
   kernel.reducer.finish();

@@ -299,6 +299,23 @@ TEST(AvgPoolBackward, SharesByEachWindowsOwnDivisor) {
   }
 }
 
+// Such gradients are moved and not added, until one plane or value shows that it would not do.
+TEST(MaxPoolBackward, GivesTheSameBitsWhereNoIndexRepeats) {
+  for (const Name type : {"f32", "bf16", "f16"}) {
+    for (const Name format : kFormats) {
+      for (const double odd_one : {0.5, -0.0, 1e-39}) {
+        const auto prepare = [odd_one](const dnn::Problem& problem, dnn::Data data) {
+          const dnn::Layout& grad = problem.operands[0].layout;
+          dnn::store(grad.dtype, data[0], grad.elements() / 2, odd_one);
+        };
+        check_everywhere(parse(concat("max_pool_backward grad=", type, ":3x131x3x5", format,
+                                      " indices=i64:3x131x3x5", format, " size=6x10")),
+                         {.prepare = prepare});
+      }
+    }
+  }
+}
+
 // Adding in bf16 would stop at 256.
 TEST(MaxPoolBackward, SumsRepeatedIndicesFromAnywhereAndRoundsOnce) {
   for (const Name type : kFloats) {

@@ -134,9 +134,11 @@ def aten_call(problem: Problem, x: Tensors) -> partial[Any]:
     if problem.operator == "max_pool_backward":
         # PyTorch wants a window only to check the shapes, so any that fits will do.
         axes = list(zip(sides, grad.shape[2:], strict=True))
+        padding = [int(pooled > side) for side, pooled in axes]  # By one, at most.
+        axes = [(side + 2 * pad, pooled) for (side, pooled), pad in zip(axes, padding, strict=True)]
         stride = [side // pooled for side, pooled in axes]
         kernel = [side - (pooled - 1) * (side // pooled) for side, pooled in axes]
-        fitting = kernel, stride, [0], [1], False
+        fitting = kernel, stride, padding, [1], False
         return aten("max_pool{}d_with_indices_backward", *tensors, *fitting, x["indices"])
     w = Window.of(problem)
     common = *tensors, listed(w.kernel), listed(w.stride), listed(w.padding, 0)
