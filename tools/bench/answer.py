@@ -83,7 +83,7 @@ class Answer:
             if type_name(result) != output.dtype or result.shape != tuple(output.shape):
                 return False
             tolerance = TOLERANCES.get(output.dtype, 0)
-            slack = tolerance * np.sqrt(np.mean(np.abs(expected) ** 2.0))
+            slack = tolerance * np.sqrt(np.mean(np.abs(expected[np.isfinite(expected)]) ** 2.0))
             if not np.allclose(widen(_sample(result)), expected, rtol=tolerance, atol=slack):
                 return False
         return True

@@ -29,6 +29,9 @@ struct GrowingComplex {
     V growth;
   };
 
+  static HWY_INLINE V norm(V real, V imaginary) {
+    return hn::MulAdd(real, real, hn::Mul(imaginary, imaginary));
+  }
   static HWY_INLINE Term identity() { return {hn::Set(D(), 1), hn::Zero(D()), hn::Set(D(), 1)}; }
   static HWY_INLINE Term apply(Term earlier, Term later) {
     return {hn::NegMulAdd(earlier.imaginary, later.imaginary, hn::Mul(earlier.real, later.real)),
@@ -52,8 +55,7 @@ struct GrowingComplex {
     const V upper = half(kLanes<D>);
     const V real = hn::ConcatEven(D(), upper, lower);
     const V imaginary = hn::ConcatOdd(D(), upper, lower);
-    const V norm = hn::MulAdd(real, real, hn::Mul(imaginary, imaginary));
-    return {real, imaginary, hn::Max(norm, hn::Set(D(), 1))};
+    return {real, imaginary, hn::Max(norm(real, imaginary), hn::Set(D(), 1))};
   }
 
   static HWY_INLINE Term in_pairs(Term first, Term second) {
@@ -74,6 +76,15 @@ struct GrowingComplex {
   static HWY_INLINE Term checked(Term term) {
     const auto is_tame = hn::Lt(term.growth, hn::Set(D(), GuardedComplexProd::kLargestNorm));
     return {hn::IfThenElse(is_tame, term.real, hn::NaN(D())), term.imaginary, term.growth};
+  }
+
+  // The test of GuardedComplexProd::combine.
+  static HWY_INLINE Term near_one(Term term) {
+    constexpr double kLargest = GuardedComplexProd::kLargestNorm;
+    const V size = norm(term.real, term.imaginary);
+    const auto is_near =
+        hn::And(hn::Lt(size, hn::Set(D(), kLargest)), hn::Gt(size, hn::Set(D(), 1 / kLargest)));
+    return {hn::IfThenElse(is_near, term.real, hn::NaN(D())), term.imaginary, term.growth};
   }
 };
 
@@ -109,12 +120,11 @@ struct ComplexProduct {
   static HWY_INLINE void take_totals(States states, Short::Term totals,
                                      const std::complex<L>* /*x*/, const Tile& /*tile*/,
                                      std::int64_t lines) {
-    std::array<State, kLanes<D>> later;
-    Short::store(Short::checked(totals), later.data());
     auto* products = states.plane<State>();
-    for (std::int64_t line = 0; line < lines; ++line) {
-      products[line] = Combiner::combine(products[line], later[line]);
-    }
+    const auto after = Short::apply(Short().term(products, lines), Short::checked(totals));
+    std::array<State, kLanes<D>> results;
+    Short::store(Short::near_one(after), results.data());
+    std::copy_n(results.begin(), lines, products);
   }
 };
 

@@ -36,12 +36,15 @@ void convert(const MatrixCopy& given) {
 CopyKernel select_convert(DType from, DType to) {
   if (from == DType::kC64) return convert<double, float, double, 2>;
   if (to == DType::kC64) return convert<double, double, float, 2>;
-  const bool widens = size_of(to) == 8;
+  const bool widens = size_of(to) > size_of(from) || size_of(to) == 8;
   const bool is_whole = is_integer(from) && is_integer(to);
   return visit_dtype(widens ? from : to, [&]<class T>() -> CopyKernel {
     if constexpr (std::is_same_v<T, std::int64_t>) {
       return convert<double, T, double>;
     } else if constexpr (std::is_integral_v<T>) {
+      if constexpr (sizeof(T) < 4) {
+        if (to == DType::kF32) return convert<float, T, float>;
+      }
       if (!is_whole) return convert<double, T, double>;
       return widens ? convert<std::int64_t, T, std::int64_t>
                     : convert<std::int64_t, std::int64_t, T>;

@@ -79,6 +79,8 @@ HWY_INLINE auto fold_run(const Folding& folding, const T* x, std::int64_t count)
     folded = Folding::apply(Folding::apply(parts[0], parts[1]), Folding::apply(parts[2], parts[3]));
   }
   for (; i < count; i += kStep) {
+    // The hardware does not follow masked loads at all.
+    prefetch_run<kStep>(x, i + kPrefetchBytes / sizeof(T));
     folded = Folding::apply(folded, folding.term(x + i, std::min(kStep, count - i)));
   }
   return folded;

@@ -1,6 +1,7 @@
 // The interface between the plans of scans and reductions, which know no types, and their kernels.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -18,6 +19,9 @@ inline constexpr std::int64_t kFoldBlock = 512;
 
 // Kernels across lines take so many rows at a time: as many streams as hardware prefetches well.
 inline constexpr std::int64_t kFoldStrip = 16;
+
+// Beyond this, memory idles while a transposed tile is worked on, and reading in place gains.
+inline constexpr std::int64_t kCachedBytes = 12 << 20;
 
 // The same stretch of several lines. Arrays are indexed by FoldRole.
 struct Tile {
@@ -37,15 +41,19 @@ struct Tile {
 // in two planes, for the sake of vectors.
 struct States {
   static constexpr std::int64_t kLargest = 24;
+  static constexpr std::int64_t kMostLines = 1 << 30;
 
   std::byte* data;
-  std::int64_t capacity;
-  std::int64_t first = 0;
+  // These are narrow so that calls pass it in registers, which matters to short lines.
+  std::int32_t capacity;
+  std::int32_t first = 0;
 
-  States from(std::int64_t line) const { return {data, capacity, first + line}; }
+  States from(std::int64_t line) const {
+    return {data, capacity, static_cast<std::int32_t>(first + line)};
+  }
   template <class T>
   T* plane(int index = 0) const {
-    return reinterpret_cast<T*>(data + index * capacity * 8) + first;
+    return reinterpret_cast<T*>(data + std::int64_t{8} * index * capacity) + first;
   }
 };
 
@@ -54,6 +62,10 @@ struct States {
 class PanelStates {
  public:
   static constexpr std::int64_t kLines = 1024;
+  // More fit if their states are narrow, which they are if their results are.
+  static constexpr std::int64_t lines_of(DType result) {
+    return kLines * std::max<std::int64_t>(8 / size_of(result), 1);
+  }
 
   States get() { return {bytes_.data(), kCapacity}; }
 
@@ -103,6 +115,13 @@ struct FoldKernels {
 // The defining loop, over the exact type for this output. These two serve every problem.
 FoldKernels loop_reduce_kernels(Fold fold, DType out);
 FoldKernels loop_scan_kernels(Fold fold, DType out);
+
+// Whether kernels for f32 and narrower will do. They round as f32 does, so they serve no wider
+// output, nor sums of integers, which are exact.
+constexpr bool is_single_precision(Fold fold, DType x, DType out) {
+  const bool is_small_integer = is_integer(x) && size_of(x) < 4 && fold != Fold::kSum;
+  return is_f32_or_half(out) && (is_f32_or_half(x) || is_small_integer);
+}
 
 enum class Use : std::uint8_t {
   kAny,

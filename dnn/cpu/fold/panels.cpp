@@ -47,10 +47,10 @@ Panels::Panels(Lines lines) : rank_(std::max(lines[0].rank(), 1)) {
   }
 }
 
-Panels Panels::of_neighbours(Lines lines, std::int64_t granule) {
+Panels Panels::of_neighbours(Lines lines, std::int64_t most, std::int64_t granule) {
   Panels panels(lines);
   panels.dimensions_[panels.rank_ - 1].extent = granule;
-  panels.joined_ = PanelStates::kLines / granule;
+  panels.joined_ = most / granule;
   panels.settle(panels.rank_ - 1);
   return panels;
 }

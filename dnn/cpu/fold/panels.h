@@ -65,8 +65,8 @@ class Panels {
   // A layout for each role, all of one shape.
   using Lines = std::span<const Layout>;
 
-  // Each panel is a stretch of one row of neighbours, which is parted at multiples of `granule`.
-  static Panels of_neighbours(Lines lines, std::int64_t granule);
+  // Each panel is up to `most` lines of one row, which is parted at multiples of `granule`.
+  static Panels of_neighbours(Lines lines, std::int64_t most, std::int64_t granule);
   // Each panel is a box of up to `most` lines, which is not thin in the memory of `other` either,
   // if that is given. Its rows run along its longest side unless neighbours are `enough` for a row.
   static Panels of_boxes(Lines lines, const Layout* other, std::int64_t most, std::int64_t enough);

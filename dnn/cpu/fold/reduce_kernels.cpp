@@ -46,9 +46,11 @@ void along_short(const Tile& given, States states) {
   const Tile tile = given;
   const std::int64_t whole = tile.length & -kStep;
   const std::int64_t pitch = tile.pitch[kFoldX];
+  const std::int64_t ahead = std::max<std::int64_t>(kStep * pitch, kPrefetchBytes / sizeof(T));
   const auto term = [&](const T* x, auto count) OPSEL_INLINE_LAMBDA {
-    // Narrower types are bound by arithmetic.
-    if constexpr (sizeof(T) >= 4) prefetch_run<kStep>(x, kStep * pitch);
+    // Narrower types are bound by arithmetic, but the hardware does not follow masked loads at all.
+    if constexpr (sizeof(T) >= 4 || !std::is_same_v<decltype(count), Whole>)
+      prefetch_run<kStep>(x, ahead);
     return Folding().term(x, count);
   };
   for (std::int64_t first = 0; first < tile.lines; first += kStep) {
@@ -63,7 +65,8 @@ void along_short(const Tile& given, States states) {
       unrolled<kTogether>([&](int k) OPSEL_INLINE_LAMBDA {
         // The last line is repeated to fill the group.
         starts[k] = x + std::min(line + k, lines - 1) * pitch;
-        folded[k] = term(starts[k] + whole, tile.length - whole);
+        folded[k] = Folding::identity();
+        if (whole < tile.length) folded[k] = term(starts[k] + whole, tile.length - whole);
       });
       for (std::int64_t i = 0; i < whole; i += kStep) {
         unrolled<kTogether>([&](int k) OPSEL_INLINE_LAMBDA {
@@ -219,14 +222,17 @@ namespace opsel::dnn::cpu {
 
 FoldKernels reduce_kernels(Isa isa, Fold fold, DType x, DType out, Use use) {
   if (is_complex(out) && fold == Fold::kLogSumExp) return loop_reduce_kernels(fold, out);
-  // Kernels for f32 and narrower round as f32 does, so they serve no wider output.
-  const bool is_single = (is_f32_or_half(x) && is_f32_or_half(out)) ||
-                         (x == out && (x == DType::kC64 || x == DType::kI32));
-  // Narrow integers have an exact sum in i64, which serves a real output too.
-  const bool is_counted = fold == Fold::kSum && is_integer(x) && size_of(x) < 8 && !is_complex(out);
-  FoldKernels kernels = OPSEL_FOR_ISA(isa, select_reduce_kernels)(
-      fold, is_single || is_counted || is_extremum(fold) ? x : exact_type(out),
-      is_single ? x : exact_type(out), use);
+  DType type = exact_type(out);
+  DType result = type;
+  if (is_extremum(fold) || (x == out && (x == DType::kC64 || x == DType::kI32))) {
+    type = result = x;
+  } else if (is_single_precision(fold, x, out)) {
+    type = is_half(x) ? x : DType::kF32;
+  } else if (fold == Fold::kSum && is_integer(x) && size_of(x) < 8 && !is_complex(out)) {
+    // Narrow integers have an exact sum in i64, which serves a real output too.
+    type = x;
+  }
+  FoldKernels kernels = OPSEL_FOR_ISA(isa, select_reduce_kernels)(fold, type, result, use);
   // The largest or smallest byte of a bool may be any that is not zero.
   if (kernels.result_type == DType::kBool) kernels.result_type = DType::kU8;
   return kernels;

@@ -94,7 +94,16 @@ class VectorStates {
 
   // Overflow in a regrouped sum never goes away, so it shows in the total. A guard leaves a NaN.
   static std::int64_t next_doubt(States states, std::int64_t line, std::int64_t lines) {
-    for (std::int64_t i = kParts * line; i < kParts * lines; i += kLanes<Reals>) {
+    std::int64_t i = kParts * line;
+    for (; i + 4 * kLanes<Reals> <= kParts * lines; i += 4 * kLanes<Reals>) {
+      const auto at = [&](int k) OPSEL_INLINE_LAMBDA {
+        return hn::LoadU(Reals(), reals(states) + i + k * kLanes<Reals>);
+      };
+      if (!hn::AllTrue(Reals(),
+                       hn::IsFinite(hn::Add(hn::Add(at(0), at(1)), hn::Add(at(2), at(3))))))
+        break;
+    }
+    for (; i < kParts * lines; i += kLanes<Reals>) {
       const auto values = hn::LoadN(Reals(), reals(states) + i, kParts * lines - i);
       const auto doubts =
           std::is_same_v<C, GuardedProd> ? hn::IsNaN(values) : hn::Not(hn::IsFinite(values));

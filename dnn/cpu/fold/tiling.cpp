@@ -27,7 +27,11 @@ std::int64_t capacity(const Needs& needs, bool transposes) {
 
 // A power of two, so that tiles part a row where threads may.
 std::int64_t most_lines(const Needs& needs, bool transposes) {
-  const std::int64_t shortest = std::clamp<std::int64_t>(needs.length, 1, unit_of(needs));
+  std::int64_t shortest = std::clamp<std::int64_t>(needs.length, 1, unit_of(needs));
+  // Whole lines make a tile contiguous where they are.
+  if (needs.transposes && needs.length * kColumnGranule <= capacity(needs, transposes)) {
+    shortest = std::max(shortest, needs.length);
+  }
   return static_cast<std::int64_t>(
       std::bit_floor<std::uint64_t>(capacity(needs, transposes) / shortest));
 }
@@ -55,17 +59,21 @@ bool should_pack(const Layout& lines, const FoldKernels& kernels, const Needs& n
   const bool is_shared = lines.elements() >= 8 * kColumnGranule ||
                          lines.elements() * needs.length <= 4 * kPanelElements;
   if (needs.direction == Direction::kAlong || !is_shared) return false;
-  constexpr double kCallNanoseconds = 11;
-  constexpr double kMoveNanoseconds = 0.085;
+  constexpr double kCallNanoseconds = 8;
+  const bool is_cached =
+      lines.elements() * needs.length <= kCachedBytes / needs.element_bytes / needs.operands;
+  const double move =
+      (is_cached ? 0.1 : 0.03 * static_cast<double>(needs.element_bytes + 4)) * needs.operands;
   const auto lanes = static_cast<double>(kernels.lanes);
   const auto run = static_cast<double>(std::max<std::int64_t>(needs.run, 1));
   const double vector = std::max(kernels.nanoseconds * lanes, 0.5);
-  const double apart = kCallNanoseconds * needs.operands / run +
-                       vector * static_cast<double>(ceil_div(width, kernels.lanes));
-  return static_cast<double>(width) * (kMoveNanoseconds * needs.operands + vector / lanes) < apart;
+  const double apart =
+      kCallNanoseconds / run + vector * static_cast<double>(ceil_div(width, kernels.lanes));
+  return static_cast<double>(width) * (move + vector / lanes) < apart;
 }
 
-Panels panels_for(Panels::Lines lines, const Needs& needs, bool is_packed) {
+Panels panels_for(Panels::Lines lines, const FoldKernels& kernels, const Needs& needs,
+                  bool is_packed) {
   const bool is_along = needs.direction == Direction::kAlong;
   const std::int64_t worthwhile = kPanelElements / std::max<std::int64_t>(needs.length, 1);
   if (is_packed) {
@@ -78,16 +86,18 @@ Panels panels_for(Panels::Lines lines, const Needs& needs, bool is_packed) {
     return Panels::of_boxes(lines, needs.other, std::min(most, PanelStates::kLines),
                             is_along ? 16 : 1);
   }
-  if (needs.company == Company::kWholeRow)
-    return Panels::of_neighbours(lines, inner_size(lines[0]));
-  return Panels::of_neighbours(lines, is_along && !needs.transposes ? 1 : kColumnGranule);
+  if (needs.company == Company::kWholeRow) {
+    return Panels::of_neighbours(lines, inner_size(lines[0]), inner_size(lines[0]));
+  }
+  return Panels::of_neighbours(lines, PanelStates::lines_of(kernels.result_type),
+                               is_along && !needs.transposes ? 1 : kColumnGranule);
 }
 
 }  // namespace
 
 Tiling::Tiling(Panels::Lines lines, const FoldKernels& kernels, const Needs& needs)
     : is_packed_(should_pack(lines[0], kernels, needs)),
-      panels_(panels_for(lines, needs, is_packed_)),
+      panels_(panels_for(lines, kernels, needs, is_packed_)),
       lines_first_((needs.direction == Direction::kAcross) != needs.transposes) {
   const bool transposes = needs.transposes || is_packed_;
   const std::int64_t room = capacity(needs, transposes);

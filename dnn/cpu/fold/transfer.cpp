@@ -2,24 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <span>
 #include <utility>
 
 namespace opsel::dnn::cpu {
-
-void Box::add(Side inner) {
-  if (rank > 0 && sides[rank - 1].size == 1) --rank;
-  if (rank > 0 && sides[rank - 1].buffer_stride == inner.size * inner.buffer_stride) {
-    Side& outer = sides[rank - 1];
-    if (inner.size == 1) return;
-    if (outer.operand_stride == inner.size * inner.operand_stride) {
-      inner.size *= outer.size;
-      --rank;
-    }
-  }
-  if (inner.size == 1) inner.operand_stride = 1;
-  sides[rank++] = inner;
-}
 
 // A box on its way, as matrices that a CopyKernel takes. Strides count bytes.
 struct Transfer::Move {
@@ -135,15 +122,32 @@ void Transfer::copy(Move move) const {
   Move::Side rows = move.take(read > written ? read - 1 : read);
   // A transposition in registers costs as much for a few columns as for a whole square.
   if (columns.size <= 4 && rows.size > columns.size) std::swap(rows, columns);
-  move.run(
-      [&](MatrixCopy rest) {
-        const std::int64_t done = weave_(rest);
-        rest.from += done * rest.from_column_stride;
-        rest.to += done * rest.to_column_stride;
-        rest.columns -= done;
-        if (rest.columns > 0) copy_(rest);
-      },
-      rows, columns);
+  move.run([this](const MatrixCopy& matrix) { transpose(matrix); }, rows, columns);
+}
+
+void Transfer::transpose(MatrixCopy rest) const {
+  const auto skip = [&rest](std::int64_t columns) {
+    rest.from += columns * rest.from_column_stride;
+    rest.to += columns * rest.to_column_stride;
+    rest.columns -= columns;
+  };
+  skip(weave_(rest));
+  const std::int64_t stride = rest.from_column_stride;
+  if (way_ == Way::kScatter || stride <= operand_size_ || stride > 128) {
+    if (rest.columns > 0) copy_(rest);
+    return;
+  }
+  // Short columns are read by masked loads, which the hardware's prefetcher does not follow.
+  constexpr std::int64_t kPieceBytes = 4096;
+  for (MatrixCopy piece = rest; rest.columns > 0; piece = rest) {
+    piece.columns = std::min(round_up(kPieceBytes / stride, 16), rest.columns);
+    const auto ahead = std::bit_cast<std::uintptr_t>(rest.from) + kPieceBytes;
+    for (std::int64_t byte = 0; byte < piece.columns * stride; byte += 64) {
+      __builtin_prefetch(std::bit_cast<const void*>(ahead + byte));
+    }
+    copy_(piece);
+    skip(piece.columns);
+  }
 }
 
 void Transfer::operator()(std::byte* operand, const Box& box, std::byte* buffer) const {

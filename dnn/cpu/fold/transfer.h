@@ -26,7 +26,19 @@ struct Box {
   using Sides = std::array<Side, kMaxRank + 1>;
 
   // In the buffer's order, ending with a side that is contiguous there. Merges what it can.
-  void add(Side inner);
+  void add(Side inner) {
+    if (rank > 0 && sides[rank - 1].size == 1) --rank;
+    if (rank > 0 && sides[rank - 1].buffer_stride == inner.size * inner.buffer_stride) {
+      Side& outer = sides[rank - 1];
+      if (inner.size == 1) return;
+      if (outer.operand_stride == inner.size * inner.operand_stride) {
+        inner.size *= outer.size;
+        --rank;
+      }
+    }
+    if (inner.size == 1) inner.operand_stride = 1;
+    sides[rank++] = inner;
+  }
 
   Sides sides;
   int rank = 0;
@@ -36,8 +48,8 @@ struct Box {
 // Returns how many columns it has done: none, for other strides.
 using WeaveKernel = std::int64_t (*)(const MatrixCopy&);
 
-// Moves boxes between an operand and a buffer. Either their types are equal, or one is f32 and the
-// other a half, or the buffer's is the exact type for the operand's.
+// Moves boxes between an operand and a buffer. The buffer's type is the operand's, the exact type
+// for it, or f32 if that holds all its values.
 class Transfer {
  public:
   enum class Way : std::uint8_t { kGather, kScatter };
@@ -52,6 +64,7 @@ class Transfer {
   Move between(std::byte* operand, const Box& box, std::byte* buffer,
                std::int64_t buffer_size) const;
   void copy(Move move) const;
+  void transpose(MatrixCopy rest) const;
 
   Way way_;
   std::int64_t operand_size_;

@@ -50,11 +50,11 @@ class ReducePlan final : public Plan {
         out_type_(reduction.out.dtype),
         count_(reduction.count()),
         length_(reduction.length()),
-        parts_(method.parts),
+        parts_(count_ <= States::kMostLines ? method.parts : 1),
         threads_(threads),
         is_mean_(reduction.is_mean) {
-    if (parts_ > 1)
-      partials_ = builder.reserve(count_ * States::kLargest, static_cast<int>(parts_));
+    if (parts_ == 1) return;
+    partials_ = builder.reserve(count_ * States::kLargest, static_cast<int>(parts_));
   }
 
   // Where a part starts. Vectors stay as aligned as the line is.
@@ -63,7 +63,7 @@ class ReducePlan final : public Plan {
     return length_ * part / parts_ / 64 * 64;
   }
   States partial(const Call& call, std::int64_t part) const {
-    return {call.at(partials_, static_cast<int>(part)), count_};
+    return {call.at(partials_, static_cast<int>(part)), static_cast<std::int32_t>(count_)};
   }
 
   // One part of the lines in cells `begin` to `end`.
@@ -124,9 +124,7 @@ FoldKernels kernels_for(const Reduction& reduction, Isa isa) {
 
 Layout line_as_read(const Reduction& reduction, const FoldKernels& kernels) {
   Layout line = reduction.line;
-  if (kernels.may_reorder && line.rank() > 1) {
-    sort_and_merge(std::array{&line});
-  }
+  if (kernels.may_reorder && line.rank() > 1) sort_and_merge(std::array{&line});
   return line;
 }
 
@@ -135,7 +133,9 @@ Direction best_direction(const Reduction& reduction, const FoldKernels& kernels)
   const std::int64_t step = line.strides[-1];
   if (natural_direction(reduction.lines, step) == Direction::kAlong) {
     // Runs of a few elements leave vectors nearly empty.
-    std::int64_t few = size_of(kernels.type) > 4 ? 4 : 8;
+    const bool is_slow_along = reduction.fold == Fold::kProduct || is_complex(kernels.type);
+    std::int64_t few = size_of(kernels.type) > 4 ? 4 : 7;
+    if (is_slow_along && kernels.type != DType::kC128) few = 10;
     if (reduction.fold == Fold::kLogSumExp) few = 80;
     const bool is_short = (line.rank() == 1 ? reduction.length() <= few : line.shape[-1] <= 8);
     return is_short && reduction.count() >= 16 ? Direction::kAcross : Direction::kAlong;

@@ -63,8 +63,11 @@ class BlockedPlan final : public Plan {
                          static_cast<double>(first_percent_ + 100 * threads_);
     return static_cast<std::int64_t>(share * static_cast<double>(length)) / 32 * 32;
   }
-  States start(const Call& call, int part) const { return {call.at(starts_, part), count_}; }
-  States end(const Call& call, int part) const { return {call.at(ends_, part), count_}; }
+  States stored(const Call& call, Slot slot, int part) const {
+    return {call.at(slot, part), static_cast<std::int32_t>(count_)};
+  }
+  States start(const Call& call, int part) const { return stored(call, starts_, part); }
+  States end(const Call& call, int part) const { return stored(call, ends_, part); }
 
   template <class Work>
   void work_on_part(const Call& call, int part, Work work) const {
@@ -135,7 +138,7 @@ class BlockedPlan final : public Plan {
 class BlockedScan final : public Algorithm {
  public:
   // The cuts follow the thread count, and so do the bits.
-  BlockedScan() : Algorithm({"blocked", "3"}) {}
+  BlockedScan() : Algorithm({"blocked", "4"}) {}
 
   Availability is_available(const Problem& problem, const Machine& machine) const override {
     const Scan scan(problem);
@@ -151,11 +154,9 @@ class BlockedScan final : public Algorithm {
         std::clamp<std::int64_t>(machine.threads_for(nanoseconds / 4), 2, scan.length / 32);
     // The first part should take as long to scan as each other part takes to total.
     std::vector<Config> configs;
-    const bool is_half_sum = scan.fold == Fold::kSum && is_half(scan.dtype(kFoldX)) &&
-                             best_direction(scan) == Direction::kAlong;
-    const int likeliest = is_extremum(scan.fold) ? 65 : is_half_sum ? 20 : 40;
-    for (const int percent : {likeliest, 20, 40, 65}) {
-      add_distinct(configs, {{"threads", threads}, {"first_percent", percent}});
+    const bool are_totals_costly = is_extremum(scan.fold) || scan.fold == Fold::kLogSumExp;
+    for (const int percent : {are_totals_costly ? 65 : 40, are_totals_costly ? 40 : 65}) {
+      configs.push_back({{"threads", threads}, {"first_percent", percent}});
     }
     return configs;
   }

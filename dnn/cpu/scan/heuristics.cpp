@@ -20,9 +20,13 @@ bool is_wide(const Scan& scan) {
 
 // Up to this length, transposing many lines to give each a lane beats a tree in each.
 std::int64_t longest_to_transpose(const Scan& scan) {
-  if (is_extremum(scan.fold) || scan.fold == Fold::kLogSumExp) return 96;
+  if (scan.fold == Fold::kLogSumExp) return 128;
   const DType out = scan.dtype(kFoldOut);
-  if (out == DType::kF64 || out == DType::kC128) return 4;
+  if (!is_extremum(scan.fold) && (out == DType::kF64 || out == DType::kC128)) return 4;
+  const std::int64_t bytes =
+      size_of(scan.dtype(kFoldX)) + size_of(out) + (is_extremum(scan.fold) ? 8 : 0);
+  if (scan.count() * scan.length * bytes > kCachedBytes) return bytes > 4 ? 8 : 16;
+  if (is_extremum(scan.fold)) return 96;
   if (out == DType::kC64) return 48;
   if (scan.fold == Fold::kProduct) return 40;
   return is_half(out) ? 31 : is_integer(out) ? 12 : 22;
@@ -56,7 +60,7 @@ std::int64_t inseparable_lines(const Scan& scan) {
 
 std::int64_t shares_of_lines(const Problem& problem, const FoldKernels& kernels) {
   // Threads with less work on each row prefetch each other's output, and fight over it.
-  constexpr double kPieceNanoseconds = 50;
+  constexpr double kPieceNanoseconds = 150;
   const Scan scan(problem);
   const std::int64_t together = inseparable_lines(scan);
   const double each = estimated_nanoseconds(problem, kernels) / problem.op->operations(problem);

@@ -7,7 +7,7 @@ namespace {
 DType kernel_type(const Scan& scan) {
   const DType x = scan.dtype(kFoldX);
   const DType out = scan.dtype(kFoldOut);
-  if (is_f32_or_half(x) && is_f32_or_half(out)) {
+  if (is_single_precision(scan.fold, x, out)) {
     return x == out && scan.fold != Fold::kLogSumExp ? x : DType::kF32;
   }
   const bool has_own = (x == DType::kC64 && scan.fold != Fold::kLogSumExp) ||

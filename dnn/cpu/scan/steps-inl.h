@@ -84,6 +84,10 @@ class SingleSteps {
     unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
       const auto position = static_cast<Index>(tile.position + done + k * kStep);
       shown[k] = carry.lift(x[k], hn::Add(lanes, hn::Set(DI(), position)));
+      if constexpr (Carry::kTakesLogarithms && !std::is_same_v<Count, Whole>) {
+        // The exponential of the padding may overflow, which the tree would spread to every lane.
+        shown[k][0] = hn::IfThenElseZero(hn::FirstN(D(), count), shown[k][0]);
+      }
     });
     make_running<Op>(shown);
     std::array<State, kGroup + 1> before;

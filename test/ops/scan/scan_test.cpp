@@ -89,6 +89,19 @@ TEST(Scan, LogCumSumExpSpansMoreThanAnExponentialCan) {
   }
 }
 
+// Relative to these, the exponential of a vector's zero padding is near overflow or past it.
+TEST(Scan, LogCumSumExpOfShortLowLinesSeesNoPadding) {
+  Values values;
+  for (int depth = 80; depth < 400; ++depth) {
+    for (const double terms : {1, 2, 3}) {
+      values["x"].push_back(-depth);
+      values["out"].push_back(std::log(terms) - depth);
+    }
+  }
+  const Reals x = values.extract("x").mapped();
+  expect_everywhere("logcumsumexp x=f32:320x3 dim=1", {{"x", x}}, values, 1e-6);
+}
+
 TEST(Scan, NanSticksInAnExtremum) {
   expect_extrema({1, 3, kNan, 5, kNan}, {1, 3, kNan, kNan, kNan}, {0, 1, 2, 2, 4});
 }
