@@ -27,15 +27,16 @@ class ChannelsPass final : public Pass {
         walks_(kernels_.walk && !pooling.is_backward && walks(pooling.window.width)),
         is_beyond_cache_(is_beyond_cache(pooling)) {
     const Window& window = pooling.window;
-    // A walk starts by reading again the columns that overlapping windows share.
-    const std::int64_t shortest = window.width.kernel > window.width.stride ? 8 : 1;
     const std::int64_t pixels =
         tuning.tile_bytes / kWalksPerTile / (pooling.channels * size_of(pooling.dtype));
-    walk_length_ = std::max(shortest, pixels / window.width.stride);
+    walk_length_ = ceil_div(std::max(pixels, kShortestWalk), window.width.stride);
     const std::int64_t window_bytes = pooling.channels * size_of(pooling.dtype) *
                                       std::min(window.width.stride, window.width.kernel);
-    if (is_beyond_cache_ && !pooling.is_backward)
-      windows_ahead_ = ceil_div(kBytesAhead, window_bytes);
+    if (is_beyond_cache_ && !pooling.is_backward) {
+      // Past the group in hand, which is several windows unless they are wide.
+      windows_ahead_ =
+          ceil_div(kBytesAhead, window_bytes) + (window_bytes < kGroup * kBytesAhead ? kGroup : 0);
+    }
     const auto side = pooling.is_backward ? &Axis::input : &Axis::output;
     const std::int64_t results = pooling.is_backward ? window.inputs() : window.outputs();
     const std::int64_t bytes_each =
@@ -68,6 +69,8 @@ class ChannelsPass final : public Pass {
  private:
   // Each vector of channels walks over a few pixels, which stay in the nearest cache for the next.
   static constexpr std::int64_t kWalksPerTile = 128;
+  // A walk starts by reading again what windows share, but more wide pixels would evict each other.
+  static constexpr std::int64_t kShortestWalk = 4;
   static constexpr std::int64_t kBytesAhead = 1024;
 
   struct Cursor {

@@ -92,7 +92,7 @@ struct IndexedReducer : Reducer<Element, Lane> {
   template <int kNumber>
   static HWY_INLINE hn::Vec<Indices> widened(VI positions) {
     using Position = hn::TFromD<DI>;
-    constexpr int kRatio = sizeof(std::int64_t) / sizeof(Position);
+    constexpr int kRatio = kLanes<DI> / kLanes<Indices>;
     if constexpr (kRatio == 1) {
       return positions;
     } else if constexpr (kNumber == 0) {

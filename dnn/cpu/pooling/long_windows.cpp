@@ -185,7 +185,7 @@ class LongWindows final : public PassAlgorithm {
     const Images images(given, isa);
     const auto [depth, height, width] = runs_of(images.pooling);
     const double rows = depth.mean_sources() * height.mean_sources();
-    const auto columns = static_cast<std::int64_t>(width.mean_sources() + 0.5);
+    const std::int64_t columns = std::lround(width.mean_sources());
     const std::int64_t whole = images.steps_in(columns);
     const double rests = whole * images.pixels < columns ? rows : 0;
     const double folds = std::ceil(std::log2(steps(images.pixels)));

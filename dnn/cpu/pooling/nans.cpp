@@ -14,7 +14,8 @@ namespace {
 template <class Visit>
 auto with_bits_of(DType dtype, Visit visit) {
   if (is_half(dtype)) return visit(std::int16_t());
-  return dtype == DType::kF32 ? visit(std::int32_t()) : visit(std::int64_t());
+  if (dtype == DType::kF32) return visit(std::int32_t());
+  return visit(std::int64_t());
 }
 
 // Negative if the magnitude is at least `least`.

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstring>
+
+#include "dnn/cpu/pooling/costs.h"
 
 namespace opsel::dnn::cpu::pooling {
 namespace {
@@ -46,9 +49,9 @@ StripCuts::Counts StripCuts::estimate(const Runs& row, std::int64_t channels, st
     const std::int64_t most = std::min(lanes / channels, row.results());
     if (row.sources() * channels <= length) return most;
     // Each result after the first needs sources / results more.
-    const auto room = static_cast<double>(length / channels - row.widest());
-    const auto fitting = static_cast<std::int64_t>(
-        room * static_cast<double>(row.results()) / static_cast<double>(row.sources()) + 1.5);
+    const std::int64_t room = length / channels - row.widest();
+    const std::int64_t fitting =
+        1 + std::lround(static_cast<double>(room) * steps(row.results()) / steps(row.sources()));
     return room < 0 ? 0 : std::min(most, fitting);
   };
   const std::int64_t in_one = within(lanes);
