@@ -155,8 +155,8 @@ class Channels final : public PassAlgorithm {
     const double pixels = steps(depth.results()) * steps(height.results()) * steps(width.results());
     const double taps = depth.mean_sources() * height.mean_sources() * width.mean_sources();
     const double runs = steps(depth.results()) * height.count() * width.count();
-    const double images = std::clamp(kTileBytes * steps(pooling.batch) / steps(bytes_of(pooling)),
-                                     1.0, steps(pooling.batch));
+    const double images = std::clamp(kTileBytes * steps(pooling.batch) / bytes_of(pooling), 1.0,
+                                     steps(pooling.batch));
     const double calls = runs * steps(pooling.batch) / images;
     const double vectors = steps(pooling.batch) * pixels * steps(pooling.channels, kernels.lanes);
     const bool is_walked = kernels.walk != nullptr && !pooling.is_backward && walks(row) &&

@@ -31,7 +31,7 @@ struct Work {
 // Roughly what one thread takes.
 double nanoseconds_for(const Work& work, const Pooling& pooling, Isa isa);
 
-// How many steps of `at_a_time` cover the items.
+// How many steps of `at_a_time` cover the items, as a count of work.
 inline double steps(std::int64_t items, std::int64_t at_a_time = 1) {
   return static_cast<double>(ceil_div(items, at_a_time));
 }

@@ -69,9 +69,7 @@ class LongWindowsPass final : public Pass {
     if (pooling.dtype == DType::kI16) piece_ = std::min(piece_, kExactTerms / images_.pixels - 1);
     rounds_in_f64_ = needs_wider_sums(pooling, kernels.lane_bytes);
 
-    // The channels count in whole vectors, and the last takes what is left.
-    const std::int64_t vectors =
-        images_.are_planes ? 1 : std::max<std::int64_t>(pooling.channels / kernels.lanes, 1);
+    vectors_ = std::max<std::int64_t>(images_.channels / kernels.lanes, 1);
     const std::int64_t images = images_.are_planes ? pooling.channels : pooling.batch;
     const std::int64_t batches = images_.are_planes ? pooling.batch : 1;
     const std::int64_t windows = batches * images * pooling.window.outputs();
@@ -79,15 +77,14 @@ class LongWindowsPass final : public Pass {
         windows, most_taps(pooling.window) * images_.channels * size_of(pooling.dtype));
     Tiles::Sizes extent = {1, images, depth.output, height.output, width.output};
     Tiles::Sizes block = Tiles::of_at_most(budget, extent, {1, 1, 1, 1, 1}).block();
-    extent[0] = images_.are_planes ? batches : vectors;
-    block[0] = images_.are_planes
-                   ? 1
-                   : ceil_div(vectors, tuning.threads /
-                                           std::gcd<std::int64_t>(
-                                               tuning.threads,
-                                               windows < kGroup * tuning.threads ? windows : 0));
+    // A few windows that do not divide among the threads are shared by their channels.
+    const std::int64_t shares =
+        windows < std::int64_t{kGroup} * tuning.threads
+            ? tuning.threads / std::gcd<std::int64_t>(tuning.threads, windows)
+            : 1;
+    extent[0] = images_.are_planes ? batches : vectors_;
+    block[0] = images_.are_planes ? 1 : ceil_div(vectors_, shares);
     tiles_ = {extent, block};
-    vectors_ = vectors;
     reserve(most_taps(depth) * most_taps(height) * std::int64_t{sizeof(Tap)});
   }
 
@@ -157,8 +154,8 @@ class LongWindowsPass final : public Pass {
 
   Images images_;
   std::array<Runs, 3> axes_;
-  std::int64_t vectors_;
-  std::int64_t piece_;  // Its most steps.
+  std::int64_t vectors_;  // Whole ones of channels. The last tile takes what is left too.
+  std::int64_t piece_;    // Its most steps.
   bool rounds_in_f64_;
 };
 
@@ -182,6 +179,8 @@ class LongWindows final : public PassAlgorithm {
   }
 
   Work work(const Pooling& given, Isa isa) const override {
+    constexpr double kTileBytes = 128 << 10;
+    constexpr double kTapsInPiece = 64;
     const Images images(given, isa);
     const auto [depth, height, width] = runs_of(images.pooling);
     const double rows = depth.mean_sources() * height.mean_sources();
@@ -190,7 +189,7 @@ class LongWindows final : public PassAlgorithm {
     const double rests = whole * images.pixels < columns ? rows : 0;
     const double folds = std::ceil(std::log2(steps(images.pixels)));
     const double taps = rows * steps(whole) + rests;
-    const double pieces = std::ceil(taps / 64);
+    const double pieces = std::ceil(taps / kTapsInPiece);
     const Work window = {.taps = taps,
                          .merges = pieces * (kGroup + 2 * folds),
                          .shuffles = pieces * folds,
@@ -201,7 +200,7 @@ class LongWindows final : public PassAlgorithm {
         steps(given.planes() / images.channels) * steps(images.channels, images.kernels.lanes);
     const double runs = steps(depth.results()) * steps(height.results()) * width.count();
     const double tiles =
-        std::clamp(steps(bytes_of(given), 128 << 10), 1.0, steps(given.planes() / images.channels));
+        std::clamp(bytes_of(given) / kTileBytes, 1.0, steps(given.planes() / images.channels));
     return window * (vectors * steps(given.window.outputs())) +
            Work{.calls = runs * tiles, .scalars = runs * tiles * rows};
   }

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <limits>
 
 #include "dnn/cpu/pooling/pass.h"
+#include "dnn/ops/pooling/axes.h"
 
 namespace opsel::dnn::cpu::pooling {
 namespace {
@@ -73,14 +73,6 @@ class Placer {
   }
 
  private:
-  template <class Visit>
-  static void for_each_window(const Axis& axis, std::int64_t position, Visit visit) {
-    const OutputRange windows = axis.windows_across(position);
-    for (std::int64_t at = windows.begin; at < windows.end; ++at) {
-      if (axis.holds(at, position)) visit(at);
-    }
-  }
-
   void place(const Bits* pixel, std::int64_t image, Range channels, std::int64_t z, std::int64_t y,
              std::int64_t x) const {
     const Window& window = pooling_.window;

@@ -110,10 +110,11 @@ const PassAlgorithm* cheapest_of(std::span<const PassAlgorithm* const> algorithm
   return cheapest;
 }
 
-std::int64_t bytes_of(const Pooling& pooling) {
-  const std::int64_t index_bytes = pooling.has_indices() ? size_of(DType::kI64) : 0;
-  return pooling.planes() * (pooling.window.inputs() * size_of(pooling.dtype) +
-                             pooling.window.outputs() * (size_of(pooling.dtype) + index_bytes));
+double bytes_of(const Pooling& pooling) {
+  const double size = steps(size_of(pooling.dtype));
+  const double index = pooling.has_indices() ? steps(size_of(DType::kI64)) : 0;
+  return steps(pooling.planes()) *
+         (steps(pooling.window.inputs()) * size + steps(pooling.window.outputs()) * (size + index));
 }
 
 bool is_beyond_cache(const Pooling& pooling) { return bytes_of(pooling) > 16 << 20; }

@@ -93,7 +93,7 @@ const PassAlgorithm* cheapest_of(std::span<const PassAlgorithm* const> algorithm
                                  const Pooling& pooling, Isa isa);
 
 // Of all the operands.
-std::int64_t bytes_of(const Pooling& pooling);
+double bytes_of(const Pooling& pooling);
 // Whether they are too large for a last-level cache, so that more is worth prefetching.
 bool is_beyond_cache(const Pooling& pooling);
 

@@ -190,7 +190,7 @@ class PortablePass final : public Pass {
 
 class Portable final : public PassAlgorithm {
  public:
-  Portable() : PassAlgorithm("portable", 1, {64}) {}
+  Portable() : PassAlgorithm("portable", 2, {64}) {}
 
   Availability accepts(const Pooling& /*pooling*/, Isa /*isa*/) const override {
     return kAvailable;

@@ -1,5 +1,7 @@
 #include "dnn/cpu/pooling/runs.h"
 
+#include <algorithm>
+
 namespace opsel::dnn::cpu::pooling {
 
 namespace {
@@ -121,7 +123,7 @@ std::span<const Tap> list_taps(const Pooling& pooling, const std::array<std::int
 std::span<const Tap> list_shares(const Pooling& pooling, const Run& z, const Run& y, const Run* x,
                                  Tap* room) {
   // Calls visit(number, divisor) for the windows that hold the run's first position.
-  const auto for_each_window = [](const Axis& axis, const Run* run, auto visit) {
+  const auto for_each_share = [](const Axis& axis, const Run* run, auto visit) {
     if (run == nullptr) return visit(0, 1);
     for (std::int64_t i = 0, at = run->taps.first; i < run->taps.count; ++i, ++at) {
       if (axis.holds(at, run->first)) visit(i, axis.taps(at).divisor);
@@ -129,9 +131,9 @@ std::span<const Tap> list_shares(const Pooling& pooling, const Run& z, const Run
   };
   const Window& window = pooling.window;
   Tap* next = room;
-  for_each_window(window.depth, &z, [&](std::int64_t layer, std::int64_t layers) {
-    for_each_window(window.height, &y, [&](std::int64_t row, std::int64_t rows) {
-      for_each_window(window.width, x, [&](std::int64_t column, std::int64_t columns) {
+  for_each_share(window.depth, &z, [&](std::int64_t layer, std::int64_t layers) {
+    for_each_share(window.height, &y, [&](std::int64_t row, std::int64_t rows) {
+      for_each_share(window.width, x, [&](std::int64_t column, std::int64_t columns) {
         *next++ = {pooling.pooled.pixel(layer, row, column), 0,
                    Weight(1 / static_cast<double>(layers * rows * columns))};
       });

@@ -45,8 +45,7 @@ class Runs {
   std::int64_t period() const { return is_backward_ ? axis_.stride : 1; }
   std::int64_t source_step() const { return is_backward_ ? 1 : axis_.stride; }
 
-  // Backward, they are the windows that reach across the result, though dilated ones may not hold
-  // it.
+  // Backward, they are the windows that reach across the result. Dilated ones may not hold it.
   Taps taps(std::int64_t at) const {
     if (!is_backward_) return axis_.taps(at);
     const OutputRange windows = axis_.windows_across(at);

@@ -113,24 +113,19 @@ class ScatterPass final : public Pass {
                         (by_pixels_ ? pooling.image.channel : pooling.image.width) == 1;
 
     const std::int64_t plane_bytes = window.inputs() * size_of(summed_);
-    const std::int64_t grain =
-        by_pixels_ ? kCacheLine / size_of(summed_)
-                   : Tiles::fit(pooling_.channels, tuning.budget(pooling.planes(), plane_bytes));
-    // Images are shared only where threads would be left idle, and not for a few bytes of each
-    // pixel.
-    const bool splits =
-        !by_pixels_ ||
-        (pooling.batch < kGroup * tuning.threads && pooling.batch % tuning.threads != 0 &&
-         pooling.channels * size_of(pooling.dtype) >= kLeastSharedPixel);
-    tiles_ = {{pooling_.batch, pooling_.channels, 1, 1, 1},
-              {1, splits ? grain : pooling.channels, 1, 1, 1}};
-    buffered_planes_ =
-        by_pixels_
-            ? Tiles::fit(pooling.channels, tuning.tile_bytes * kPixelsFactor / plane_bytes, grain)
-            : grain;
+    if (by_pixels_) {
+      const std::int64_t grain = kCacheLine / size_of(summed_);
+      const std::int64_t planes = shares_images(tuning.threads) ? grain : pooling.channels;
+      tiles_ = {{pooling.batch, pooling.channels, 1, 1, 1}, {1, planes, 1, 1, 1}};
+      buffered_planes_ =
+          Tiles::fit(pooling.channels, tuning.tile_bytes * kPixelsFactor / plane_bytes, grain);
+    } else {
+      buffered_planes_ =
+          Tiles::fit(pooling_.channels, tuning.budget(pooling.planes(), plane_bytes));
+      tiles_ = {{pooling_.batch, pooling_.channels, 1, 1, 1}, {1, buffered_planes_, 1, 1, 1}};
+    }
     stretch_ = std::min(window.outputs(), ceil_div(kStretchElements, buffered_planes_));
-    if (!may_sum_in_place_ || (by_pixels_ && splits))
-      sums_ = reserve(buffered_planes_ * plane_bytes);
+    if (!sums_in_place({0, tiles_.block()[1]})) sums_ = reserve(buffered_planes_ * plane_bytes);
     if (is_half(pooling.dtype)) widened_ = reserve(buffered_planes_ * stretch_ * size_of(summed_));
   }
 
@@ -155,8 +150,12 @@ class ScatterPass final : public Pass {
   }
 
  private:
-  // Otherwise they share cache lines with the planes of another thread, which would fight for
-  // those.
+  // Only where threads would be left idle, and not for a few bytes of each pixel.
+  bool shares_images(std::int64_t threads) const {
+    return pooling_.batch < kGroup * threads && pooling_.batch % threads != 0 &&
+           pooling_.channels * size_of(pooling_.dtype) >= kLeastSharedPixel;
+  }
+  // If they are not, two threads would fight for their cache lines.
   bool is_one_run(Range planes) const { return !by_pixels_ || planes.size() == pooling_.channels; }
   bool sums_in_place(Range planes) const { return may_sum_in_place_ && is_one_run(planes); }
 

@@ -61,12 +61,8 @@ class StripsPass final : public Pass {
         target_(pooling.is_backward ? pooling_.image : pooling_.pooled),
         axes_(runs_of(pooling)),
         kernels_(kernels_of(pooling, tuning.isa)),
-        cuts_(pooling, channels_, kernels_,
-              std::max(has_short_period(pooling, kernels_)
-                           ? tuning.budget(result_count(), result_bytes())
-                           : 0,
-                       kShortestPiece),
-              tuning.isa < Isa::kAvx512) {
+        cuts_(pooling, channels_, kernels_, longest_piece(pooling, tuning),
+              /*stores_whole=*/tuning.isa < Isa::kAvx512) {
     const auto& [depth, height, width] = axes_;
     prefetches_results_ = is_beyond_cache(pooling);
     const std::int64_t piece = ceil_div(width.results(), cuts_.piece_count());
@@ -124,6 +120,12 @@ class StripsPass final : public Pass {
                         (pooling_.has_indices() ? size_of(DType::kI64) : 0));
   }
 
+  // Strips that do not repeat need several lines in a tile, to be worth setting up.
+  std::int64_t longest_piece(const Pooling& given, const Tuning& tuning) const {
+    if (!has_short_period(given, kernels_)) return kShortestPiece;
+    return std::max(tuning.budget(result_count(), result_bytes()), kShortestPiece);
+  }
+
   void list_rows(StripSweep& sweep, const Run& z, const Run& y, Tap* room) const {
     if (pooling_.is_backward) {
       sweep.rows = list_shares(pooling_, z, y, nullptr, room);
@@ -153,10 +155,9 @@ class StripsPass final : public Pass {
     (swaps ? sweep.lines : sweep.outer).step = across;
     (swaps ? sweep.outer : sweep.lines).step = down;
 
-    // Lines that skip through small planes leave no stream to follow, so the next planes are
-    // fetched.
+    // Lines that skip through small planes leave no stream to follow: it fetches the next planes.
     sweep.ahead = planes_ahead_ > 0 ? across * planes_ahead_ : sweep.lines.step * kStepsAhead;
-    // A last few lines join those before them.
+    // All the strips of a few lines are done together. A last few join those before them.
     const auto take = [](std::int64_t left, std::int64_t most) {
       return left < most + most / 2 ? left : most;
     };
@@ -198,7 +199,8 @@ class Strips final : public PassAlgorithm {
     if (2 * channels > kernels.lanes) return "a vector holds fewer than two pixels";
     const Runs& width = axes[2];
     if (width.widest() * channels > 2 * kernels.lanes) return "a window is wider than two vectors";
-    if (!has_short_period(pooling, kernels) && width.results() * channels > 1 << 17) {
+    const std::int64_t repeated = has_short_period(pooling, kernels) ? width.periodic().size() : 0;
+    if ((width.results() - repeated) * channels > 1 << 17) {
       return "a row has more than 2^17 results that follow no short pattern";
     }
     return kAvailable;
@@ -222,7 +224,7 @@ class Strips final : public PassAlgorithm {
         .results = strips,
         .partials = 1 + (is_short ? rows : 0)};
     const double layers = steps(pooling.planes() / channels) * steps(depth.results());
-    const double tiles = std::max(steps(depth.results()), steps(bytes_of(pooling)) / kTileBytes);
+    const double tiles = std::max(steps(depth.results()), bytes_of(pooling) / kTileBytes);
     const double distinct = has_short_period(pooling, kernels) ? std::min(strips, 8.0) : strips;
     const double lines = layers * steps(height.results());
     const double calls =

@@ -21,6 +21,15 @@ struct WindowAttributes {
 Window sliding_window(const Dims& input, const WindowAttributes& attributes);
 Window adaptive_window(const Dims& input, const Dims& output);
 
+// Calls visit(output) for each window that holds this input position.
+template <class Visit>
+void for_each_window(const Axis& axis, std::int64_t position, Visit visit) {
+  const OutputRange range = axis.windows_across(position);
+  for (std::int64_t at = range.begin; at < range.end; ++at) {
+    if (axis.holds(at, position)) visit(at);
+  }
+}
+
 // One value for each of `rank` dimensions, none below `least`. `name` is for the error.
 Dims per_dimension(const Dims& values, int rank, std::string_view name, std::int64_t least);
 // One field of the last `rank` axes.

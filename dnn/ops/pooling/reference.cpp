@@ -4,6 +4,8 @@
 #include <utility>
 #include <vector>
 
+#include "dnn/ops/pooling/axes.h"
+
 namespace opsel::dnn {
 namespace {
 
@@ -105,14 +107,6 @@ void integer_average(const Pooling& pooling, Data data, const Place& output, Ref
                    [&](const Scalar& value, std::int64_t /*index*/) { sum += to_integer(value); });
   const auto mean = rounded_quotient<__int128_t>(sum, divisor_of(pooling.window, output));
   sink.put(pooling.pooled.operand, output.in(pooling.pooled), static_cast<std::int64_t>(mean), 0);
-}
-
-template <class Visit>
-void for_each_window(const Axis& axis, std::int64_t position, Visit visit) {
-  const OutputRange range = axis.windows_across(position);
-  for (std::int64_t at = range.begin; at < range.end; ++at) {
-    if (axis.holds(at, position)) visit(at);
-  }
 }
 
 void average_backward(const Pooling& pooling, Data data, const Place& input, ReferenceSink& sink) {

@@ -251,6 +251,7 @@ TEST(Pooling, TakesLongRowsAndLongWindows) {
   for (const Name text :
        {"max_pool x=f16:1x2x2999 kernel=3 stride=2 padding=1 indices=true",
         "max_pool x=f32:1x3x2x1500:nhwc kernel=2x3 stride=1 dilation=1x2 indices=true",
+        "max_pool x=f32:1x1x3 kernel=140000 stride=1 padding=139999",
         "max_pool x=u8:1x3x3000:nhwc kernel=5 stride=3 ceil_mode=true",
         "avg_pool x=f64:2x1x1400 kernel=4 stride=1 padding=2 count_include_pad=false",
         "avg_pool_backward grad=f32:1x2x2x700 size=3x2100 kernel=2x4 stride=1x3 padding=0x1",
