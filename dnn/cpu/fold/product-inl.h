@@ -106,6 +106,44 @@ struct GrowingWide {
   }
 };
 
+// Only factors near 1 keep a long product in range, and they allow a cheaper proof: the union of
+// their bits shows that all are below 2, so that n of them grow by less than 2^n.
+struct NearOne {
+  using D = hn::ScalableTag<float>;
+  using Wide = Vector<Prod<double>>;
+  struct Term {
+    Wide::V product;
+    hn::Vec<D> bits;
+  };
+
+  static HWY_INLINE Term identity() { return {Wide::identity(), hn::Zero(D())}; }
+  static HWY_INLINE Term apply(Term earlier, Term later) {
+    return {hn::Mul(earlier.product, later.product), hn::Or(earlier.bits, later.bits)};
+  }
+  template <class Count>
+  HWY_INLINE Term term(const float* x, Count count) const {
+    return {GrowingWide<float>().term(x, count).product, load_as(D(), x, count)};
+  }
+
+  // NaN unless each run of kFoldBlock factors is small and multiplies to within 2^32 of 1.
+  static HWY_INLINE GuardedProd::State total(const float* x, std::int64_t runs) {
+    constexpr int kRunReach = 32;
+    constexpr double kLaneLimit = 1 << kRunReach / kLanes<Wide::D>;
+    const Wide::D d;
+    auto products = Wide::identity();
+    for (std::int64_t run = 0; run < runs; ++run) {
+      const auto [product, bits] = fold_run(NearOne(), x + run * kFoldBlock, kFoldBlock);
+      const auto size = hn::Abs(product);
+      const auto is_near =
+          hn::And(hn::Lt(size, hn::Set(d, kLaneLimit)), hn::Gt(size, hn::Set(d, 1 / kLaneLimit)));
+      if (!hn::AllTrue(d, is_near) || !hn::AllTrue(D(), hn::Lt(hn::Abs(bits), hn::Set(D(), 2))))
+        return {NAN, 0};
+      products = hn::Mul(products, product);
+    }
+    return {Wide::total(products), static_cast<double>(kFoldBlock + runs * kRunReach)};
+  }
+};
+
 // The defining loop of a product, which also notes whether it ever strays from 1 by 2^kReach.
 struct Watched {
   using Factors = Mapped<Prod<double>>;
@@ -167,6 +205,11 @@ struct GuardedProduct {
       const State regrouped =
           GuardedProd::combine(state, Growing<float>::total(products, term.growth));
       if ((is_in_range || state.value == 0) && !std::isnan(regrouped.value)) return regrouped;
+    } else if constexpr (std::is_same_v<T, float>) {
+      if (count == kBlock) {
+        const State regrouped = GuardedProd::combine(state, NearOne::total(x, kBlock / kFoldBlock));
+        if (!std::isnan(regrouped.value)) return regrouped;
+      }
     }
     const auto [products, growth] = fold_run(GrowingWide<T>(), x, count);
     const State regrouped =

@@ -133,16 +133,18 @@ void Transfer::transpose(MatrixCopy rest) const {
   };
   skip(weave_(rest));
   const std::int64_t stride = rest.from_column_stride;
-  if (way_ == Way::kScatter || stride <= operand_size_ || stride > 128) {
+  const bool are_short = stride > operand_size_ && stride < 512 && rest.rows * operand_size_ <= 128;
+  if (way_ == Way::kScatter || !are_short) {
     if (rest.columns > 0) copy_(rest);
     return;
   }
   // Short columns are read by masked loads, which the hardware's prefetcher does not follow.
   constexpr std::int64_t kPieceBytes = 4096;
   for (MatrixCopy piece = rest; rest.columns > 0; piece = rest) {
-    piece.columns = std::min(round_up(kPieceBytes / stride, 16), rest.columns);
-    const auto ahead = std::bit_cast<std::uintptr_t>(rest.from) + kPieceBytes;
-    for (std::int64_t byte = 0; byte < piece.columns * stride; byte += 64) {
+    piece.columns = std::min(round_up(kPieceBytes / stride + 1, 128), rest.columns);
+    const std::int64_t bytes = piece.columns * stride;
+    const auto ahead = std::bit_cast<std::uintptr_t>(rest.from) + std::max(bytes, kPieceBytes);
+    for (std::int64_t byte = 0; byte < bytes; byte += std::max<std::int64_t>(stride, 64)) {
       __builtin_prefetch(std::bit_cast<const void*>(ahead + byte));
     }
     copy_(piece);

@@ -140,7 +140,7 @@ Direction best_direction(const Reduction& reduction, const FoldKernels& kernels)
     const bool is_short = (line.rank() == 1 ? reduction.length() <= few : line.shape[-1] <= 8);
     return is_short && reduction.count() >= 16 ? Direction::kAcross : Direction::kAlong;
   }
-  // So do a few long lines, unless their rows can be stacked.
+  // A few long lines leave vectors nearly empty too, unless their rows can be stacked.
   const std::int64_t width = inner_size(reduction.lines);
   const bool are_few = reduction.count() <= 4 || (width <= 3 && reduction.count() < 32);
   const bool can_stack = kernels.may_reorder && step == width;

@@ -23,7 +23,7 @@ struct ReduceMethod {
 // The base of the CPU's reductions: a subclass picks the method.
 class ReduceAlgorithm : public Algorithm {
  public:
-  ReduceAlgorithm(std::string_view name, Traits traits) : Algorithm({name, "3", traits}) {}
+  ReduceAlgorithm(std::string_view name, Traits traits) : Algorithm({name, "4", traits}) {}
 
   std::vector<Config> configs(const Problem& problem, const Machine& machine) const final;
   PlanPtr build(const Problem& problem, const Config& config, Builder& builder) const final;

@@ -34,7 +34,7 @@ class LineScanPlan final : public Plan {
 class LineScan final : public Algorithm {
  public:
   LineScan(std::string_view name, Direction direction, Traits traits)
-      : Algorithm({name, "3", traits}), direction_(direction) {}
+      : Algorithm({name, "4", traits}), direction_(direction) {}
 
   Availability is_available(const Problem& problem, const Machine& /*machine*/) const override {
     const bool is_alone = direction_ == Direction::kAcross && Scan(problem).count() == 1;
@@ -49,7 +49,10 @@ class LineScan final : public Algorithm {
     const Scan scan(problem);
     if (scan.count() == 1) return {{{"threads", 1}}};
     const FoldKernels kernels = kernels_for(scan, machine.isa).scan;
-    return thread_configs(problem, kernels, machine, shares_of_lines(problem, kernels));
+    // Where `blocked` would do better and a policy forbids it, poor shares still beat one thread.
+    const bool is_capped = has_enough_lines(problem, machine);
+    return thread_configs(problem, kernels, machine,
+                          is_capped ? shares_of_lines(problem, kernels) : machine.threads);
   }
 
   PlanPtr build(const Problem& problem, const Config& config, Builder& builder) const override {

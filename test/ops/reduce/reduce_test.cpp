@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -65,6 +66,17 @@ TEST(Reduce, AProductSticksWhereTheLoopDoes) {
   // Left to right means in the order of the indices, not that of memory.
   expect_everywhere("prod x=f64:2x2:t", {{"x", {1e300, 1e-300, 1e300, 1e-300}}}, {{"out", {1}}},
                     1e-14);
+}
+
+// Each lane's factors in a run multiply to 1, but the loop passes through zero on the way.
+TEST(Reduce, AProductOfSmallFactorsSticksWhereTheLoopDoes) {
+  Reals x(4096, 1);
+  std::fill_n(x.begin(), 8, 0x1p-120);
+  std::fill_n(x.begin() + 2048, 128, 0.25);
+  std::fill_n(x.begin() + 2176, 384, 1.5874);
+  x.resize(6144, 1);
+  std::fill_n(x.begin() + 4096, 8, 0x1p120);
+  expect_everywhere("prod x=f32:6144", {{"x", x}}, {{"out", {0}}});
 }
 
 TEST(Reduce, RegroupingBringsNoInfinityToASum) {
@@ -171,6 +183,7 @@ TEST(Reduce, LargeShapesMatchTheReference) {
                                       "mean x=f32:3x700x4:s2800x1x700 dim=0",
                                       "logsumexp x=f16:3000x3 dim=0",
                                       "prod x=f32:5000x3 dim=0",
+                                      "prod x=f32:2x40000 dim=1",
                                       "sum x=f64:7x130x3 dim=0x2",
                                       "amin x=u8:90x50:s58x1",
                                       "sum x=bf16:3x2500 dim=1"}) {
