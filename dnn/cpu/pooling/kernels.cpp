@@ -30,25 +30,25 @@ void clear(void* carriers, std::int64_t count) {
   }
 }
 
-// Enough for every window in both layouts.
-template <class R, bool kUnrolls = false>
+// Enough for every window in both layouts. Direct is for windows that stay in their lanes.
+template <class R, class Direct = R, bool kUnrolls = false>
 pooling::Kernels basic() {
   pooling::Kernels kernels;
   kernels.lanes = kLanes<typename R::D>;
   kernels.lane_bytes = sizeof(typename R::Lane);
   kernels.carrier_bytes = R::kVectors * kernels.lane_bytes;
   kernels.positions = R::kPositions;
-  kernels.fold = {run<Fold, R, Stage::kOnly>, kernels.lanes};
+  kernels.fold = {run<Fold, Direct, Stage::kOnly>, kernels.lanes};
   kernels.lookup = lookup<R, kUnrolls>;
   kernels.long_windows = long_windows<R>;
   return kernels;
 }
 
 // For the types that networks use.
-template <class R>
+template <class R, class Direct = R>
 pooling::Kernels complete() {
-  pooling::Kernels kernels = basic<R, kHasMaskRegisters>();
-  kernels.walk = walk<R>;
+  pooling::Kernels kernels = basic<R, Direct, kHasMaskRegisters>();
+  kernels.walk = walk<Direct>;
   kernels.whole_planes = whole_planes<R>;
   kernels.fold_in = {run<Fold, R, Stage::kFirst>, kernels.lanes};
   kernels.fold_out = {run<Fold, R, Stage::kSecond>, kernels.lanes};
@@ -66,8 +66,13 @@ pooling::Kernels select_maximum(DType dtype) {
       return dtype == DType::kU8 ? basic<Maximum<std::uint8_t>>() : basic<Maximum<std::int8_t>>();
     case 2:
       return complete<Maximum<std::int16_t>>();
-    case 4:
-      return complete<Maximum<std::int32_t>>();
+    case 4: {
+      pooling::Kernels kernels = complete<Maximum<std::int32_t>, FloatMaximum>();
+      if (dtype == DType::kF32) return kernels;
+      kernels.fold.run = run<Fold, Maximum<std::int32_t>, Stage::kOnly>;
+      kernels.walk = nullptr;
+      return kernels;
+    }
     default:
       return basic<Maximum<std::int64_t>>();
   }

@@ -162,6 +162,40 @@ struct Maximum : Reducer<Lane, Lane> {
   V mirror;
 };
 
+// The maximum of f32 where windows stay in registers, with a quicker tap than the map's. A maximum
+// of floats drops NaNs, but a sum of squares is NaN exactly if one of its terms is.
+struct FloatMaximum : Reducer<float, float> {
+  using V = hn::Vec<D>;
+
+  struct State {
+    V best;
+    V squares;  // From 1 up, so that it is never subnormal.
+  };
+
+  HWY_INLINE explicit FloatMaximum(const Operands& operands) : Reducer(operands) {}
+
+  static HWY_INLINE State identity() { return {hn::Neg(hn::Inf(D())), hn::Set(D(), 1)}; }
+  static HWY_INLINE State combine(State a, State b) {
+    return {hn::Max(a.best, b.best), hn::Add(a.squares, b.squares)};
+  }
+  static HWY_INLINE State empty(Nothing /*mark*/) { return identity(); }
+  static HWY_INLINE State encode(V raw, Nothing /*mark*/) {
+    raw = in_register(raw);
+    return {raw, hn::MulAdd(raw, raw, identity().squares)};
+  }
+  static HWY_INLINE State add(State state, V raw, Nothing /*mark*/) {
+    raw = in_register(raw);
+    return {hn::Max(state.best, raw), hn::MulAdd(raw, raw, state.squares)};
+  }
+  static HWY_INLINE void note(State /*state*/) {}
+  template <class Part>
+  HWY_INLINE void store(State state, std::int64_t offset, std::int64_t /*origin*/,
+                        Part part) const {
+    part.store(hn::IfThenElse(hn::IsNaN(state.squares), state.squares, state.best), D(),
+               values + offset);
+  }
+};
+
 // A weighted sum, which the kernels divide. That of integers is exact, and so is the rounding of
 // its quotient, while the divisor and an element together have no more bits than Lane's
 // significand.
