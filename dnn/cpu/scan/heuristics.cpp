@@ -66,8 +66,9 @@ std::int64_t shares_of_lines(const Problem& problem, const FoldKernels& kernels)
   const double each = estimated_nanoseconds(problem, kernels) / problem.op->operations(problem);
   std::int64_t least_piece = 32;
   if (natural_direction(scan) == Direction::kAcross) {
+    const bool writes_little = is_half(scan.dtype(kFoldOut)) && !is_extremum(scan.fold);
     least_piece = std::clamp<std::int64_t>(std::llround(kPieceNanoseconds / each), 32,
-                                           is_half(scan.dtype(kFoldOut)) ? 256 : 512);
+                                           writes_little ? 256 : 512);
   }
   return scan.count() / together * std::max<std::int64_t>(together / least_piece, 1);
 }
