@@ -36,6 +36,12 @@ struct Lookup {
   // This many taps of each axis are kept in registers.
   static constexpr int kHeld = kSide > 0 ? kSide : kHasMaskRegisters ? 5 : 3;
 
+  // Where one tap of each window is.
+  struct Picks {
+    VI lanes;
+    hn::Mask<D> is_real;
+  };
+
   HWY_INLINE Lookup(const StripSweep& sweep, const Strip& strip, Part part)
       : reducer(sweep),
         part(part),
@@ -52,7 +58,7 @@ struct Lookup {
         held_rows[i] = rows[i].offset;
         held_marks[i] = reducer.mark(rows[i]);
       }
-      if (i < column_count) held_lanes[i] = table(DI(), Strip::kTaps + i);
+      if (i < column_count) held_picks[i] = picks_of(i);
     }
 #pragma GCC unroll 2
     for (int i = 0; i < kVectors; ++i) sources[i] = table(DI(), Strip::kSources + i);
@@ -97,29 +103,32 @@ struct Lookup {
     return columns;
   }
 
-  static HWY_INLINE State tap(const Columns& columns, VI lanes) {
-    VI picks = lanes;
-    if constexpr (R::kAverages) picks = hn::And(lanes, hn::Set(DI(), kVectors * kStep - 1));
+  HWY_INLINE Picks picks_of(std::int64_t tap) const {
+    const VI lanes = table(DI(), Strip::kTaps + tap);
+    const VI within = R::kAverages ? hn::And(lanes, hn::Set(DI(), kVectors * kStep - 1)) : lanes;
+    return {within, hn::RebindMask(D(), hn::Eq(within, lanes))};
+  }
+
+  static HWY_INLINE State tap(const Columns& columns, const Picks& picks) {
     State found;
     if constexpr (kVectors == 1) {
-      found = look_up<R>(picks, columns[0]);
+      found = look_up<R>(picks.lanes, columns[0]);
     } else {
-      found = look_up<R>(picks, columns[0], columns[1]);
+      found = look_up<R>(picks.lanes, columns[0], columns[1]);
     }
-    if constexpr (R::kAverages)
-      return hn::IfThenElseZero(hn::RebindMask(D(), hn::Eq(picks, lanes)), found);
+    if constexpr (R::kAverages) return hn::IfThenElseZero(picks.is_real, found);
     return found;
   }
 
   HWY_INLINE State pool_along(const Columns& columns) const {
-    State windows = tap(columns, held_lanes[0]);
+    State windows = tap(columns, held_picks[0]);
 #pragma GCC unroll 5
     for (int i = 1; i < kHeld; ++i) {
       if (i >= column_count) return windows;
-      windows = R::combine(windows, tap(columns, held_lanes[i]));
+      windows = R::combine(windows, tap(columns, held_picks[i]));
     }
     for (std::int64_t i = kHeld; i < column_count; ++i) {
-      windows = R::combine(windows, tap(columns, table(DI(), Strip::kTaps + i)));
+      windows = R::combine(windows, tap(columns, picks_of(i)));
     }
     return windows;
   }
@@ -178,7 +187,7 @@ struct Lookup {
   const bool is_backward;
   std::array<std::int64_t, kHeld> held_rows{};
   std::array<typename R::Mark, kHeld> held_marks{};
-  std::array<VI, kHeld> held_lanes{};
+  std::array<Picks, kHeld> held_picks{};
   std::array<VI, kVectors> sources{};
   hn::Vec<D> divisors{};
 };
