@@ -36,7 +36,9 @@ std::vector<const Algorithm*> segment_matmul_algorithms() {
   return {&dot_segment_matmul(), &packed_segment_matmul(), &dense_copy(), &segment_loop()};
 }
 
-std::vector<const Algorithm*> segment_gradient_algorithms() { return {&packed_segment_matmul()}; }
+std::vector<const Algorithm*> segment_gradient_algorithms() {
+  return {&dot_segment_matmul(), &packed_segment_matmul()};
+}
 
 std::vector<const Algorithm*> grouped_matmul_algorithms() {
   return {&dot_grouped_matmul(), &packed_grouped_matmul(), &dense_copy(), &group_loop()};

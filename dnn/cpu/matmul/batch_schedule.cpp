@@ -13,18 +13,34 @@ namespace {
 
 using enum Product::Part;
 
-Work work_of(const Problem& problem, const BatchedProduct& product) {
-  Work work(product, problem.operands[kB].constant, problem.bytes());
-  if (!product.batch.empty()) work.count = product.batch[-1];
-  return work;
-}
+// A problem as its method sees it.
+struct Batch {
+  Batch(const Problem& problem, bool is_transposed)
+      : product(problem),
+        weights(is_transposed ? kA : kB),
+        work(product, problem.operands[kB].constant, problem.bytes()) {
+    if (!product.batch.empty()) work.count = product.batch[-1];
+    if (!is_transposed) return;
+    // Packed weights are then read from their whole columns, as the rows of a.
+    product.parts[kB] = work.unpanelled_b();
+    transpose(product);
+    for (Product::Offsets& strides : product.batch_strides) std::swap(strides[kA], strides[kB]);
+    work.product = product;
+    work.has_constant_weights = false;
+    work.typical_rows = product.rows;
+  }
+
+  BatchedProduct product;
+  Product::Part weights;  // The part that the problem's b has become.
+  Work work;
+};
 
 class BatchPlan final : public Plan {
  public:
-  BatchPlan(const Problem& problem, const BatchedProduct& product, const Method& method,
-            const Config& config, Builder& builder)
-      : product_(product),
-        multiplier_(make_multiplier(method, work_of(problem, product_), config, builder.machine())),
+  BatchPlan(const Problem& problem, const Batch& batch, const Method& method, const Config& config,
+            Builder& builder)
+      : product_(batch.product),
+        multiplier_(make_multiplier(method, batch.work, config, builder.machine())),
         origins_(product_),
         sharing_(config, builder.machine(),
                  static_cast<double>(product_.count()) * multiplier_->cost.of(product_)),
@@ -35,20 +51,25 @@ class BatchPlan final : public Plan {
         weights_batch_(problem.layout(kB).slice(0, product_.batch.size())),
         all_threads_(builder.machine().threads) {
     // From here on the batch's strides count bytes, and follow the packed copy.
-    const std::optional<PackedWeights>& packed = multiplier_->weights;
+    if (multiplier_->weights) {
+      weights_.emplace(*multiplier_->weights);
+    } else if (problem.operands[kB].constant) {
+      const BatchedProduct given(problem);
+      a_offset_ = weights_.emplace(given, builder.machine().isa).whole_columns_offset();
+    }
     const Layout order =
         Layout::dense(DType::kU8, weights_batch_.shape).broadcast_to(product_.batch);
     for (int dim = 0; dim < product_.batch.size(); ++dim) {
       Product::Offsets& strides = product_.batch_strides[dim];
       strides = origins_.in_bytes(strides);
-      if (packed) strides[kB] = order.strides[dim] * packed->matrix_bytes();
+      if (weights_) strides[batch.weights] = order.strides[dim] * weights_->matrix_bytes();
     }
   }
 
   void exec(const Call& call) const override {
     if (items_ == 1) {
       Block block{{}, 0, product_.rows, 0, product_.columns, product_.depth};
-      origins_.locate(call, {}, block);
+      origins_.locate(call, {a_offset_}, block);
       return multiplier_->multiply(block, call.at(scratch_));
     }
     parallel_for(call.executor, sharing_.threads, tasks_, [&](std::int64_t task, int lane) {
@@ -57,7 +78,7 @@ class BatchPlan final : public Plan {
   }
 
   std::optional<Packing> packing(int /*operand*/) const override {
-    return multiplier_->weights->packing(weights_batch_, all_threads_);
+    return weights_->packing(weights_batch_, all_threads_);
   }
 
  private:
@@ -73,6 +94,7 @@ class BatchPlan final : public Plan {
             std::min({multiplier_->most_products, end - item, batch[-1] - item % batch[-1]});
       }
       origins_.locate(call, product_.offsets(item / cells), block);
+      block.origin[kA] += a_offset_;
       multiplier_->multiply(block, scratch);
     }
   }
@@ -85,6 +107,8 @@ class BatchPlan final : public Plan {
   std::int64_t items_;
   std::int64_t tasks_;
   Slot scratch_;
+  std::optional<PackedWeights> weights_;
+  std::int64_t a_offset_ = 0;  // In the packed copy, if that is a.
   Layout weights_batch_;
   int all_threads_;
 };
@@ -94,14 +118,13 @@ class BatchAlgorithm : public ScheduledAlgorithm {
   using ScheduledAlgorithm::ScheduledAlgorithm;
 
   PlanPtr build(const Problem& problem, const Config& config, Builder& builder) const final {
-    return std::make_unique<BatchPlan>(problem, product_of(problem), method(), config, builder);
+    return std::make_unique<BatchPlan>(problem, Batch(problem, is_transposed()), method(), config,
+                                       builder);
   }
 
  private:
-  virtual BatchedProduct product_of(const Problem& problem) const {
-    return BatchedProduct(problem);
-  }
-  Work work(const Problem& problem) const final { return work_of(problem, product_of(problem)); }
+  virtual bool is_transposed() const { return false; }
+  Work work(const Problem& problem) const final { return Batch(problem, is_transposed()).work; }
 };
 
 // Works out the output's transpose, as that of b times that of a.
@@ -113,12 +136,14 @@ class TransposedAlgorithm final : public BatchAlgorithm {
 
   Availability is_available(const Problem& problem, const Machine& /*machine*/) const override {
     const Layout& out = problem.layout(kOut);
-    if (out.shape[-2] == 1 || out.strides[-2] != 1)
+    if (out.shape[-2] == 1 || out.strides[-2] != 1) {
       return "the output's columns are not contiguous";
-    if (problem.operands[kB].constant) return "it cannot take packed weights";
-    const bool can_swap = problem.layout(kA).dtype == problem.layout(kB).dtype &&
-                          problem.find(kAScale) < 0 && problem.find(kBScale) < 0;
-    return can_swap ? kAvailable : "a and b cannot change places with these types";
+    }
+    if (problem.operands[kB].constant && out.shape[-1] > PackedWeights::kFewColumns) {
+      return "it reads packed weights only of a few columns";
+    }
+    return can_transpose(BatchedProduct(problem)) ? kAvailable
+                                                  : "a and b cannot change places with these types";
   }
   // A single column is contiguous either way. Its rows then fill the vectors, which pays if they
   // need no transposition, or if they are too short for dot products.
@@ -128,19 +153,12 @@ class TransposedAlgorithm final : public BatchAlgorithm {
     const std::int64_t rows = a.shape[-2];
     const std::int64_t depth = a.shape[-1];
     const std::int64_t lanes = f32_lanes(machine.isa);
-    if (a.strides[-2] == 1) return rows >= lanes / 2;
+    if (a.strides[-2] == 1) return rows >= (depth > 4 ? lanes / 2 : lanes);
     return rows >= lanes && depth > 4 && depth <= lanes;
   }
 
  private:
-  BatchedProduct product_of(const Problem& problem) const override {
-    BatchedProduct product(problem);
-    std::swap(product.rows, product.columns);
-    std::swap(product.parts[kA], product.parts[kB]);
-    for (Product::Matrix& part : product.parts) std::swap(part.row_stride, part.column_stride);
-    for (Product::Offsets& strides : product.batch_strides) std::swap(strides[kA], strides[kB]);
-    return product;
-  }
+  bool is_transposed() const override { return true; }
 };
 
 }  // namespace

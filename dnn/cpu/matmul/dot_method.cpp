@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <memory>
 
 #include "dnn/cpu/matmul/dot_kernel.h"
@@ -14,6 +15,7 @@ using enum Product::Part;
 // The rectangle whose sums wait for the epilogue.
 constexpr std::int64_t kRows = 32;
 constexpr std::int64_t kColumns = 128;
+constexpr std::int64_t kRowsOfOneColumn = 512;
 
 // The rows of a, or the columns of b. Unless they are contiguous, a few at a time are copied.
 class Lines {
@@ -27,6 +29,7 @@ class Lines {
         stride_(copy_ == nullptr ? matrix.row_stride
                                  : round_up(depth * size_of(matrix.dtype), 128) + 64) {}
 
+  bool are_copied() const { return copy_ != nullptr; }
   std::int64_t stride() const { return stride_; }
   std::int64_t scratch_bytes(std::int64_t lines) const {
     return copy_ == nullptr ? 0 : lines * stride_;
@@ -69,8 +72,9 @@ class DotMultiplier final : public Multiplier {
   void multiply(const Block& block, std::byte* scratch) const override {
     const std::byte* const b = b_.load(block.origin[kB] + b_offset_, block.column, block.columns,
                                        block, scratch + b_copy_);
-    for (std::int64_t row = block.row, end = row + block.rows; row < end; row += kRows) {
-      const std::int64_t rows = std::min(kRows, end - row);
+    const std::int64_t height = block.columns == 1 && !a_.are_copied() ? kRowsOfOneColumn : kRows;
+    for (std::int64_t row = block.row, end = row + block.rows; row < end; row += height) {
+      const std::int64_t rows = std::min(height, end - row);
       const std::byte* const a = a_.load(block.origin[kA], row, rows, block, scratch + a_copy_);
       for (std::int64_t done = 0; done < block.columns; done += kColumns) {
         const std::int64_t columns = std::min(kColumns, block.columns - done);
@@ -115,10 +119,14 @@ double dot_cycles(const Work& work, Isa isa) {
   const std::int64_t columns = product.columns;
   std::int64_t sums = round_up(rows, rows <= 2 ? 1 : 4) * round_up(columns, 4);
   if (columns < 4 && rows >= tiles.lanes) sums = rows * columns;
-  const auto steps = static_cast<double>(ceil_div(product.depth, tiles.lanes * tiles.group));
+  // A step with masks costs as two.
+  const std::int64_t step = tiles.lanes * tiles.group;
+  const std::int64_t steps_taken =
+      work.typical_depth / step + (work.typical_depth % step == 0 ? 0 : 2);
+  const auto steps = static_cast<double>(steps_taken);
   const auto transposed = [&](bool is_contiguous, std::int64_t lines) {
     const std::int64_t vectors =
-        ceil_div(lines, tiles.lanes) * round_up(product.depth, tiles.lanes);
+        ceil_div(lines, tiles.lanes) * round_up(work.typical_depth, tiles.lanes);
     return is_contiguous ? 0 : kStageCycles * static_cast<double>(vectors);
   };
   return std::max(static_cast<double>(sums) * (0.6 * steps + 1.5), kLatencyCycles * steps) +
@@ -131,7 +139,7 @@ double tile_cycles(const Work& work, Isa isa) {
   const Product& product = work.product;
   const TileKernels& tiles = tiles_for(product, isa);
   const auto vectors = static_cast<double>(ceil_div(product.columns, tiles.lanes));
-  const auto steps = static_cast<double>(ceil_div(product.depth, tiles.group));
+  const auto steps = static_cast<double>(ceil_div(work.typical_depth, tiles.group));
   const double sums = static_cast<double>(work.typical_rows) * vectors;
   double copying = 0;
   if (!work.has_constant_weights && product[kB].column_stride != 1) {
@@ -152,6 +160,7 @@ class DotMethod final : public Method {
     const Product& product = work.product;
     const DType a = product[kA].dtype;
     if (!is_float(a) && !is_int8_product(a, product[kB].dtype)) return "it takes floats and int8";
+    if (size_of(a) < size_of(product[kB].dtype)) return "it widens b, but not a";
     if ((product[kA].column_stride != 1 && work.typical_rows > kRows) ||
         (work.unpanelled_b().row_stride != 1 && product.columns > kRows)) {
       return "it would have to transpose many rows or columns";

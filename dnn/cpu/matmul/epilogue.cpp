@@ -114,13 +114,19 @@ void Epilogue::activate_and_store(const Finish& finish) const {
       part.columns = std::min(width, finish.columns - column);
       MatrixCopy copy{values.data(),         part.columns * size,      size,      part.out.data,
                       finish.out.row_stride, finish.out.column_stride, part.rows, part.columns};
-      part.out = {values.data(), part.columns * size, size};
-      std::memset(part.out.at(part.rows, 0), 0, kPadding);
-      finish_(part);
-      activate_(values.data(), part.rows * part.columns);
       if (copy.to_row_stride == copy.columns * copy.to_column_stride) {
         copy.columns *= std::exchange(copy.rows, 1);
       }
+      part.out = {values.data(), part.columns * size, size};
+      std::memset(part.out.at(part.rows, 0), 0, kPadding);
+      finish_(part);
+      // The stores then find their lines ready, instead of all waiting at once.
+      for (std::int64_t i = 0; i < copy.rows; ++i) {
+        for (std::int64_t byte = 0; byte < copy.columns * copy.to_column_stride; byte += 64) {
+          __builtin_prefetch(copy.to + i * copy.to_row_stride + byte, 1);
+        }
+      }
+      activate_(values.data(), part.rows * part.columns);
       store_activated_(copy);
     }
   }

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <limits>
 #include <numeric>
+#include <utility>
 
 #include "dnn/cpu/matmul/tile.h"
 
@@ -74,6 +75,17 @@ Origins::Origins(const Product& product) {
 Product::Offsets Origins::in_bytes(Product::Offsets elements) const {
   for (int part = 0; part < Product::kParts; ++part) elements[part] *= sizes_[part];
   return elements;
+}
+
+bool can_transpose(const Product& product) {
+  const DType a = product[Product::kA].dtype;
+  return (a == product[Product::kB].dtype || a == DType::kF32) && !product.is_scaled();
+}
+
+void transpose(Product& product) {
+  std::swap(product.rows, product.columns);
+  std::swap(product.parts[Product::kA], product.parts[Product::kB]);
+  for (Product::Matrix& part : product.parts) std::swap(part.row_stride, part.column_stride);
 }
 
 void zero_rows(const Product& product, const Call& call, std::int64_t first, std::int64_t last) {

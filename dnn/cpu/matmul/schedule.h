@@ -87,6 +87,11 @@ class Origins {
   Product::Offsets sizes_;
 };
 
+// Whether the kernels take this product's types with a and b in each other's place.
+bool can_transpose(const Product& product);
+// Makes it work out the output's transpose, as that of b times that of a.
+void transpose(Product& product);
+
 // For an output whose rows are contiguous.
 void zero_rows(const Product& product, const Call& call, std::int64_t first, std::int64_t last);
 

@@ -17,6 +17,17 @@ namespace {
 
 using enum Product::Part;
 
+// A gradient of one column is also one row, which fills the vectors with the rows of x.
+SegmentedProduct product_of(const Problem& problem) {
+  SegmentedProduct product(problem);
+  if (product.is_gradient && product.columns == 1 && product.rows > 1 &&
+      product[kA].row_stride == 1 && product[kOut].row_stride == 1 && can_transpose(product)) {
+    transpose(product);
+    std::swap(product.start_strides[kA], product.start_strides[kB]);
+  }
+  return product;
+}
+
 Work work_of(const Problem& problem, const SegmentedProduct& product) {
   Work work(product, problem.operands[2].constant, problem.bytes());
   std::int64_t& length = product.is_gradient ? work.typical_depth : work.typical_rows;
@@ -27,7 +38,7 @@ Work work_of(const Problem& problem, const SegmentedProduct& product) {
 class SegmentPlan final : public Plan {
  public:
   SegmentPlan(const Problem& problem, const Method& method, const Config& config, Builder& builder)
-      : product_(problem),
+      : product_(product_of(problem)),
         multiplier_(make_multiplier(method, work_of(problem, product_), config, builder.machine())),
         origins_(product_),
         per_segment_(cost_of(0)),
@@ -157,9 +168,7 @@ class SegmentAlgorithm final : public ScheduledAlgorithm {
   }
 
  private:
-  Work work(const Problem& problem) const override {
-    return work_of(problem, SegmentedProduct(problem));
-  }
+  Work work(const Problem& problem) const override { return work_of(problem, product_of(problem)); }
 };
 
 }  // namespace

@@ -159,8 +159,9 @@ TEST(Matmul, LargeBlocks) {
 // Wide enough to be written along the rows, and tall enough for several passes.
 TEST(Matmul, ShallowAndNarrowProducts) {
   for (const Name problem :
-       {"a=f32:7x3 b=f32:3x1100:t bias=f32:1100", "a=bf16:250x5:t b=bf16:5x200:const",
-        "a=i8:13x7:t b=i8:7x256 bias=i32:13x1", "a=f16:2x9 b=f16:9x2500 activation=gelu",
+       {"a=f32:7x3 b=f32:3x1100:t bias=f32:1100", "a=f32:3x40x9:t b=f16:3x9x1:const",
+        "a=bf16:250x5:t b=bf16:5x200:const", "a=i8:13x7:t b=i8:7x256 bias=i32:13x1",
+        "a=f16:2x9 b=f16:9x2500 activation=gelu",
         "a=f32:700x3 b=f32:3x5 bias=f32:5 activation=silu",
         "a=f16:300x8 b=f16:8x4:const bias=f32:4", "a=bf16:40x3x8 b=bf16:40x8x7:t bias=bf16:3x1",
         "a=i8:30x2x3 b=i8:30x3x2 b_scale=f32:30x1x2"}) {
@@ -211,6 +212,10 @@ TEST(SegmentMatmul, LongSegments) {
       "segment_matmul x=f16:330x20 ptr=i32:4:v0,5,250,327 w=f16:3x20x150:const bias=f16:3x150"));
   check_everywhere(
       parse("segment_matmul_weight_grad x=bf16:9000x9 ptr=i32:3:v0,8500,9000 grad=bf16:9000x20"));
+}
+
+TEST(SegmentMatmul, WeightGradientOfOneColumn) {
+  check_everywhere(parse("segment_matmul_weight_grad x=f32:90x31 ptr=i32:6 grad=bf16:90x1"));
 }
 
 TEST(GroupedMatmul, RefusalsNameTheGroup) {

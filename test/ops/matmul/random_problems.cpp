@@ -149,7 +149,8 @@ const Generates kMatmul(random_matmul, {"matmul"},
                          "matmul a=f32:4099x8 b=f32:8x13 out=f32:4099x13:t"});
 const Generates kSegments(random_segment_matmul, {"segment_matmul", "segment_matmul_weight_grad"},
                           {"segment_matmul x=f32:300x24 ptr=i32:151 w=f32:150x24x5:t",
-                           "segment_matmul x=f32:64x8 ptr=i32:2:v0,13 w=f32:1x8x4099"});
+                           "segment_matmul x=f32:64x8 ptr=i32:2:v0,13 w=f32:1x8x4099",
+                           "segment_matmul_weight_grad x=f32:300x8 ptr=i32:151 grad=f32:300x5"});
 const Generates kGroups(random_grouped_matmul, {"grouped_matmul"},
                         {"grouped_matmul a=f32:3x40 a=f32:2x24 b=f32:40x4099:t b=f32:24x70:t"});
 
