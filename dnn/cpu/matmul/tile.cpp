@@ -33,7 +33,7 @@ class TileOf {
       const std::byte* const a = tile.a.data + i * tile.a.next;
       if constexpr (Form::kShiftsB) {
         if (!has_spare_lane && (i == 0 || tile.a.next != 0)) {
-          Form::find_excess(given, a, kRows, excess.data());
+          Form::template find_excess<kRows>(given, a, excess.data());
         }
       }
       Sums sums;

@@ -195,28 +195,33 @@ struct QuadsForm : FormDefaults {
     }
   }
   // 128 times the sum of each row of a, which is contiguous or else a panel padded with zeros.
-  static HWY_NOINLINE void find_excess(const Tile& tile, const std::byte* a, std::int64_t rows,
-                                       std::int32_t* excess) {
+  template <int kRows>
+  static HWY_NOINLINE void find_excess(const Tile& tile, const std::byte* a, std::int32_t* excess) {
     const hn::ScalableTag<std::int8_t> bytes;
     const auto add = [&](const std::byte* from, std::int64_t count, V sum) HWY_ATTR {
-      const auto terms = hn::LoadN(bytes, reinterpret_cast<const std::int8_t*>(from),
-                                   std::min(count, kLanes<decltype(bytes)>));
+      const auto terms = hn::LoadN(bytes, reinterpret_cast<const std::int8_t*>(from), count);
       return hn::SumOfMulQuadAccumulate(D(), hn::Set(hn::ScalableTag<std::uint8_t>(), 128), terms,
                                         sum);
     };
-    V sum = hn::Zero(D());
     if (tile.a_step != kGroup) {
+      V sum = hn::Zero(D());
       for (std::int64_t k = 0; k < tile.depth; k += kGroup, a += tile.a_step) {
-        sum = hn::Add(sum, add(a, rows * kGroup, hn::Zero(D())));
+        sum = hn::Add(sum, add(a, kRows * kGroup, hn::Zero(D())));
       }
       return hn::StoreU(sum, D(), excess);
     }
-    for (std::int64_t row = 0; row < rows; ++row, a += tile.a.stride, sum = hn::Zero(D())) {
-      for (std::int64_t k = 0; k < tile.depth; k += kLanes<decltype(bytes)>) {
-        sum = add(a + k, tile.depth - k, sum);
+    std::array<V, kRows> sums;
+#pragma GCC unroll 12
+    for (int row = 0; row < kRows; ++row) sums[row] = hn::Zero(D());
+    for (std::int64_t k = 0; k < tile.depth; k += kLanes<decltype(bytes)>) {
+      const std::int64_t count = std::min(tile.depth - k, kLanes<decltype(bytes)>);
+#pragma GCC unroll 12
+      for (int row = 0; row < kRows; ++row) {
+        sums[row] = add(a + row * tile.a.stride + k, count, sums[row]);
       }
-      excess[row] = hn::ReduceSum(D(), sum);
     }
+#pragma GCC unroll 12
+    for (int row = 0; row < kRows; ++row) excess[row] = hn::ReduceSum(D(), sums[row]);
   }
 };
 
