@@ -102,19 +102,20 @@ struct Copier {
 #pragma GCC unroll 16
     for (int i = 0; i < kStep; ++i) {
       const auto* line = reinterpret_cast<const From*>(from);
-      if (kWhole) __builtin_prefetch(from + kStep * copy.from_column_stride, 0, 2);
       lines[i] = kWhole ? load_wide(d, line) : load_first(line, rows);
       // Past the edge, the last column is repeated.
-      from += kWhole || i + 1 < columns ? copy.from_column_stride : 0;
+      from = unrelated(from) + (kWhole || i + 1 < columns ? copy.from_column_stride : 0);
     }
     transpose(d, lines);
+    auto* to = reinterpret_cast<std::byte*>(target(copy, row, column));
 #pragma GCC unroll 16
     for (int i = 0; i < kRows; ++i) {
       if (kWhole) {
-        store_narrow(d, lines[i], target(copy, row + i, column));
+        store_narrow(d, lines[i], reinterpret_cast<To*>(to));
       } else if (i < rows) {
-        store_narrow(d, lines[i], target(copy, row + i, column), columns);
+        store_narrow(d, lines[i], reinterpret_cast<To*>(to), columns);
       }
+      to = unrelated(to) + copy.to_row_stride;
     }
   }
 

@@ -78,22 +78,38 @@ HWY_INLINE V in_register(V vector) {
   return vector;
 }
 
+// Stops GCC from keeping what it has worked out from this pointer, in registers or on the stack.
+template <class T>
+HWY_INLINE T* unrelated(T* pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
+}
+
 template <class D>
 using Square = std::array<hn::Vec<D>, kLanes<D>>;
 
-// A perfect shuffle of the rows, repeated log2(lanes) times, transposes them.
-template <class D>
+// Each round exchanges pieces of kSpan lanes between rows that are kSpan apart. It works in place,
+// so nothing is spilled, and its last rounds stay within blocks of 128 bits, where they are cheap.
+template <class D, int kSpan = kLanes<D> / 2>
 HWY_INLINE void transpose(D d, Square<D>& rows) {
-  constexpr int kHalf = kLanes<D> / 2;
-#pragma GCC unroll 4
-  for (int span = 1; span < kLanes<D>; span *= 2) {
-    const Square<D> before = rows;
-#pragma GCC unroll 8
-    for (int i = 0; i < kHalf; ++i) {
-      rows[2 * i] = hn::InterleaveWholeLower(d, before[i], before[i + kHalf]);
-      rows[2 * i + 1] = hn::InterleaveWholeUpper(d, before[i], before[i + kHalf]);
+  constexpr std::size_t kBytes = kSpan * sizeof(hn::TFromD<D>);
+#pragma GCC unroll 16
+  for (int i = 0; i < kLanes<D>; ++i) {
+    if ((i & kSpan) != 0) continue;
+    const auto x = rows[i];
+    const auto y = rows[i + kSpan];
+    if constexpr (kBytes < 16) {
+      rows[i] = hn::InterleaveLower(d, x, y);
+      rows[i + kSpan] = hn::InterleaveUpper(d, x, y);
+    } else if constexpr (2 * kSpan < kLanes<D>) {
+      rows[i] = hn::InterleaveEvenBlocks(d, x, y);
+      rows[i + kSpan] = hn::InterleaveOddBlocks(d, x, y);
+    } else {
+      rows[i] = hn::ConcatLowerLower(d, y, x);
+      rows[i + kSpan] = hn::ConcatUpperUpper(d, y, x);
     }
   }
+  if constexpr (kSpan > 1) transpose<D, kSpan / 2>(d, rows);
 }
 
 }  // namespace opsel::dnn::cpu::HWY_NAMESPACE

@@ -13,12 +13,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace opsel::dnn::cpu::HWY_NAMESPACE {
 
-// Overflows to infinity. A NaN gives some number, so the caller must carry it another way.
-template <class D>
-HWY_INLINE hn::Vec<D> exp_clamped(D d, hn::Vec<D> x) {
-  return hn::Exp(d, hn::Min(x, hn::Set(d, 100.0F)));
-}
-
 // The next two take half the operations of Highway's in f32, by leaving out the ends of the range.
 
 // For x up to 88. Anything below -87, and NaN, gives about 1e-38 (in f64, zero).

@@ -20,13 +20,6 @@ namespace opsel::dnn::cpu::HWY_NAMESPACE {
 
 using Words = hn::ScalableTag<std::uint32_t>;
 
-// Stops GCC from keeping what it has worked out from this pointer, in registers or on the stack.
-template <class Byte>
-HWY_INLINE Byte* unrelated(Byte* pointer) {
-  asm("" : "+r"(pointer));
-  return pointer;
-}
-
 // The source of one vector of b: whole, or only its first `lanes` columns.
 template <bool kMasked>
 struct Columns {
