@@ -190,12 +190,15 @@ class LongWindows final : public PassAlgorithm {
     const double folds = std::ceil(std::log2(steps(images.pixels)));
     const double taps = rows * steps(whole) + rests;
     const double pieces = std::ceil(taps / kTapsInPiece);
-    const Work window = {.taps = taps,
-                         .merges = pieces * (kGroup + 2 * folds),
-                         .shuffles = pieces * folds,
-                         .results = 1,
-                         .partials = rests + 1,
-                         .loops = rows + pieces};
+    const Work window = {
+        .taps = taps,
+        .merges = pieces * (kGroup + 2 * folds),
+        .shuffles = pieces * folds,
+        // Rows that start anywhere cost half a load more for each vector.
+        .carriers = given.window.width.output > 1 && images.is_dense ? taps / 2 : 0,
+        .results = 1,
+        .partials = rests + 1,
+        .loops = rows + pieces};
     const double vectors =
         steps(given.planes() / images.channels) * steps(images.channels, images.kernels.lanes);
     const double runs = steps(depth.results()) * steps(height.results()) * width.count();
