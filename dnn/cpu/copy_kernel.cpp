@@ -14,6 +14,9 @@ HWY_BEFORE_NAMESPACE();
 namespace opsel::dnn::cpu::HWY_NAMESPACE {
 namespace {
 
+// Without masks a partial vector is slow, so a last one moves back over elements already copied.
+constexpr bool kMasks = HWY_NATIVE_MASK != 0;
+
 template <int kSize>
 HWY_INLINE void move_line(const std::byte* from, std::int64_t from_stride, std::byte* to,
                           std::int64_t to_stride, std::int64_t count) {
@@ -46,6 +49,7 @@ template <class Lane, class From, class To>
 struct Copier {
   using D = hn::ScalableTag<Lane>;
   static constexpr std::int64_t kStep = kLanes<D>;
+  static constexpr std::int64_t kBlock = 16 / sizeof(Lane);  // The lanes that shuffle cheaply.
   static constexpr std::int64_t kFromSize = sizeof(From);
   static constexpr std::int64_t kToSize = sizeof(To);
 
@@ -85,7 +89,11 @@ struct Copier {
         }
       }
       for (; i + kStep <= copy.columns; i += kStep) store_narrow(d, load_wide(d, from + i), to + i);
-      if (const std::int64_t rest = copy.columns - i; rest > 0) {
+      const std::int64_t rest = copy.columns - i;
+      if (rest <= 0) continue;
+      if (!kMasks && i > 0) {
+        store_narrow(d, load_wide(d, from + copy.columns - kStep), to + copy.columns - kStep);
+      } else {
         store_narrow(d, load_first(from + i, rest), to + i, rest);
       }
     }
@@ -133,7 +141,7 @@ struct Copier {
     }
   }
 
-  static void transposing(const MatrixCopy& copy) {
+  static void by_squares(const MatrixCopy& copy) {
     const std::int64_t rows = copy.rows / kStep * kStep;
     const std::int64_t columns = copy.columns / kStep * kStep;
     if (rows > 0 && columns > 0) squares<kStep, true>(copy, 0, rows, 0, columns);
@@ -148,6 +156,73 @@ struct Copier {
         return squares<kStep / 2, false>(copy, rows, copy.rows, 0, copy.columns);
     }
     squares<kStep, false>(copy, rows, copy.rows, 0, copy.columns);
+  }
+
+  // A block of one column, and above it that of the column `apart` bytes on, if there is room.
+  template <class T, class Tag>
+  static HWY_INLINE hn::Vec<Tag> load_blocks(Tag d, const std::byte* from, std::int64_t apart) {
+    const hn::Rebind<T, Tag> narrow;
+    // Words made of narrower elements may be misaligned, so they go as bytes.
+    const hn::Repartition<std::uint8_t, decltype(narrow)> all;
+    const auto* bytes = reinterpret_cast<const std::uint8_t*>(from);
+    if constexpr (kLanes<Tag> == kBlock) {
+      return widen<T>(d, hn::BitCast(narrow, hn::LoadU(all, bytes)));
+    } else {
+      const hn::Half<decltype(all)> half;
+      const auto both = hn::Combine(all, hn::LoadU(half, bytes + apart), hn::LoadU(half, bytes));
+      return widen<T>(d, hn::BitCast(narrow, both));
+    }
+  }
+
+  // Transposes bands of kWidth columns, kBlock words of them at a time. The loads put the blocks in
+  // place, so no shuffle crosses them. A word is one element, or two bf16 that are widened after.
+  template <std::int64_t kWidth, std::int64_t kPerWord>
+  static HWY_NOINLINE void by_bands(const MatrixCopy& given) {
+    using Tag = hn::FixedTag<Lane, kWidth>;
+    using Word = std::conditional_t<kPerWord == 1, From, Lane>;
+    constexpr std::int64_t kHeight = kBlock * kPerWord;
+    const Tag d;
+    const MatrixCopy copy = given;
+    const std::int64_t stride = copy.from_column_stride;
+    const auto transpose_words = [&](const std::byte* from, std::byte* to) HWY_ATTR {
+      Square<Tag> lines;
+#pragma GCC unroll 8
+      for (int i = 0; i < kWidth; ++i) {
+        lines[i] =
+            i < kBlock ? load_blocks<Word>(d, from + i * stride, kBlock * stride) : hn::Zero(d);
+      }
+      transpose<Tag, kBlock / 2>(d, lines);
+#pragma GCC unroll 8
+      for (int i = 0; i < kHeight; ++i, to = unrelated(to) + copy.to_row_stride) {
+        auto line = lines[i / kPerWord];
+        if constexpr (kPerWord == 2) {
+          const auto pairs = hn::BitCast(hn::Repartition<From, Tag>(), line);
+          line = i % 2 == 0 ? hn::PromoteEvenTo(d, pairs) : hn::PromoteOddTo(d, pairs);
+        }
+        store_narrow(d, line, reinterpret_cast<To*>(to));
+      }
+    };
+    for (std::int64_t next = 0; next < copy.columns; next += kWidth) {
+      const std::int64_t column = std::min(next, copy.columns - kWidth);
+      for (std::int64_t done = 0; done < copy.rows; done += kHeight) {
+        const std::int64_t row = std::min(done, copy.rows - kHeight);
+        transpose_words(unrelated(copy.from + column * stride + row * kFromSize),
+                        copy.to + row * copy.to_row_stride + column * kToSize);
+      }
+    }
+  }
+
+  static void transposing(const MatrixCopy& copy) {
+    if constexpr (kMasks) {
+      by_squares(copy);
+    } else {
+      if (std::min(copy.rows, copy.columns) < kBlock) return by_elements(copy);
+      if (copy.columns < kStep) return by_bands<kBlock, 1>(copy);
+      if constexpr (std::is_same_v<From, BF16>) {
+        if (copy.rows >= 2 * kBlock) return by_bands<kStep, 2>(copy);
+      }
+      by_bands<kStep, 1>(copy);
+    }
   }
 
   // Conversion still goes through a vector, so that every path rounds alike.

@@ -5,6 +5,7 @@
 namespace opsel::dnn::cpu {
 
 const Algorithm& shuffle_matmul();
+const Algorithm& tiny_matmul();
 const Algorithm& dot_split_matmul();
 const Algorithm& dot_matmul();
 const Algorithm& packed_split_matmul();
@@ -25,6 +26,7 @@ std::vector<const Algorithm*> matmul_algorithms() {
 #endif
       &packed_transposed_matmul(),
       &shuffle_matmul(),
+      &tiny_matmul(),
       &dot_split_matmul(),
       &dot_matmul(),
       &packed_split_matmul(),

@@ -183,4 +183,9 @@ const Algorithm& shuffle_matmul() {
   return algorithm;
 }
 
+const Algorithm& tiny_matmul() {
+  static const BatchAlgorithm algorithm(tiny_method());
+  return algorithm;
+}
+
 }  // namespace opsel::dnn::cpu

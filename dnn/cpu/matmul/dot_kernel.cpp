@@ -53,20 +53,25 @@ class DotsOf {
   // VNNI multiplies only unsigned by signed. So one side is shifted by 128, and the excess that
   // this adds for each line of the other is taken back.
   static constexpr bool kShifts = std::is_same_v<A, std::int8_t> && kHasVnni;
-  static constexpr bool kWidens = !kIsPaired && !std::is_integral_v<A>;
+  // Without a native product, even and odd bf16 take half as many instructions to widen as halves.
+  static constexpr bool kIsSplit = std::is_same_v<A, BF16> && HWY_NATIVE_MASK == 0;
+  static constexpr bool kWidens = !kIsPaired && !kIsSplit && !std::is_integral_v<A>;
   static constexpr std::int64_t kStep = kWidens ? kCount : kLanes<hn::ScalableTag<A>>;
 
   template <class T, bool kWhole>
   static HWY_INLINE auto load(const std::byte* line, std::int64_t k, std::int64_t count) {
     const std::conditional_t<kWidens, D, hn::ScalableTag<T>> d;
     const T* from = reinterpret_cast<const T*>(line) + k;
-    return in_register(kWhole ? load_wide(d, from) : load_wide(d, from, count));
+    return in_register(kWhole ? load_factors(d, from) : load_wide(d, from, count));
   }
 
   template <class OfA, class OfB>
   static HWY_INLINE V multiply_add(OfA a, OfB b, V sum) {
     if constexpr (kWidens) {
       return hn::MulAdd(a, b, sum);
+    } else if constexpr (kIsSplit) {
+      sum = hn::MulAdd(hn::PromoteEvenTo(D(), a), hn::PromoteEvenTo(D(), b), sum);
+      return hn::MulAdd(hn::PromoteOddTo(D(), a), hn::PromoteOddTo(D(), b), sum);
     } else if constexpr (kIsPaired) {
       V unused = hn::Zero(D());
       return hn::ReorderWidenMulAccumulate(D(), a, b, sum, unused);

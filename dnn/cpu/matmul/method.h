@@ -92,5 +92,7 @@ const Method& packed_method();
 const Method& dot_method();
 // Several rows in each vector, for a few columns and terms.
 const Method& shuffle_method();
+// All of b in registers and a row in each vector, for a few columns and terms.
+const Method& tiny_method();
 
 }  // namespace opsel::dnn::cpu

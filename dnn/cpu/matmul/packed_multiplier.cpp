@@ -3,7 +3,8 @@
 
 #include <algorithm>
 #include <bit>
-#include <utility>
+
+#include "dnn/cpu/matmul/copy_each.h"
 
 namespace opsel::dnn::cpu {
 namespace {
@@ -75,17 +76,10 @@ struct PackedMultiplier::Panels {
   const std::int64_t size = size_of(tiles_->a_type);
   tile.a = {pass.scratch, depth * size, pass.rows * depth * size};
   tile.a_step = size * tiles_->group;
-  // Rows and products that follow without a gap are copied as one.
-  MatrixCopy copy{from,          a_.row_stride, a_.column_stride, pass.scratch,
-                  tile.a.stride, size,          pass.rows,        depth};
-  std::int64_t count = block.count;
-  if (block.next[kA] == pass.rows * a_.row_stride) copy.rows *= std::exchange(count, 1);
-  if (a_.row_stride == depth * a_.column_stride) copy.columns *= std::exchange(copy.rows, 1);
-  for (; count > 0; --count) {
-    copy_a_(copy);
-    copy.from += block.next[kA];
-    copy.to += tile.a.next;
-  }
+  copy_each(
+      copy_a_,
+      {from, a_.row_stride, a_.column_stride, pass.scratch, tile.a.stride, size, pass.rows, depth},
+      block.next[kA], block.count);
 }
 
 void PackedMultiplier::repack(const Block& block, const std::byte* from, std::int64_t columns,
@@ -116,7 +110,7 @@ void PackedMultiplier::repack(const Block& block, const std::byte* from, std::in
     return *tiles_;
   }
   const std::byte* from = b_.at(block.origin[kB], k, panels.column);
-  if (pass.is_in_place && (in_place_->masks || (panels.columns & (in_place_->lanes - 1)) == 0)) {
+  if (pass.is_in_place && !in_place_->reads_padding(panels.columns)) {
     pass.b_column = b_.column_stride;
     pass.tile.b = {from, b_.row_stride * in_place_->group, block.next[kB]};
     return *in_place_;
@@ -196,14 +190,11 @@ void PackedMultiplier::aim_at_next_rows(Tile& tile, std::int64_t share, std::int
   tile.from = {panels.k == 0 ? nullptr : tile.to.data, tile.to.stride, tile.to.next};
   tile.added = {};
   tile.to_type = epilogue_.sum;
-  if (panels.k + tile.depth < block.depth) return false;
 
+  const bool is_final = panels.k + tile.depth >= block.depth;
   const DType type = epilogue_.out.dtype;
-  const bool can_finish =
-      epilogue_.is_identity ||
-      (epilogue_.is_affine && (type == DType::kF32 || type == tiles.rounds_to) &&
-       (block.count == 1 || block.next[kBias] == 0));
-  if (can_finish && (tiles.masks || tile.last_lanes == tiles.lanes)) {
+  if (is_final && (epilogue_.is_identity || (epilogue_.is_affine && tiles.can_store_f32_as(type) &&
+                                             (block.count == 1 || block.next[kBias] == 0)))) {
     tile.to = {epilogue_.out.at(block.origin[kOut], pass.row, panels.column),
                epilogue_.out.row_stride, block.next[kOut]};
     tile.to_type = type;
@@ -213,6 +204,9 @@ void PackedMultiplier::aim_at_next_rows(Tile& tile, std::int64_t share, std::int
     tile.alpha = static_cast<float>(epilogue_.alpha);
     return false;
   }
+  // The scratch has room for whole vectors, which are quicker to store.
+  if (tiles.reads_padding(panels.columns)) tile.last_lanes = tiles.lanes;
+  if (!is_final) return false;
   if (panels.k == 0) {
     // Sums that are final at once all pass through one small place. Narrow rows of them lie end to
     // end, which fills the epilogue's vectors.
@@ -281,6 +275,13 @@ void PackedMultiplier::aim_at_next_rows(Tile& tile, std::int64_t share, std::int
   tile.a.data = a;
 }
 
+// Whether a last panel of less than a vector can move back over columns that are finished.
+bool PackedMultiplier::can_repeat_columns(const Block& block, std::int64_t depth_at_once) const {
+  const bool updates_bias = epilogue_.bias.is_read && block.origin[kBias] == block.origin[kOut];
+  return !weights && block.columns >= tiles_->lanes && block.depth <= depth_at_once &&
+         !updates_bias;
+}
+
 void PackedMultiplier::multiply_rows(const Block& block, std::int64_t row, std::int64_t rows,
                                      std::byte* scratch) const {
   Tile tile;
@@ -319,7 +320,10 @@ void PackedMultiplier::multiply_rows(const Block& block, std::int64_t row, std::
       for (std::int64_t column = pass.first_column; column < last;) {
         const std::int64_t rest = last - column;
         const std::int64_t columns = rest >= widest ? widest : std::min(rest, column_step);
-        const Panels panels{column, columns, is_shallow || sweeps ? rest / columns : 1, k};
+        Panels panels{column, columns, is_shallow || sweeps ? rest / columns : 1, k};
+        if (tiles_->reads_padding(columns) && can_repeat_columns(block, depth)) {
+          panels = {end - lanes, lanes, 1, k};
+        }
         multiply_panels(pass, panels);
         column += panels.width();
       }

@@ -52,6 +52,7 @@ class PackedMultiplier final : public Multiplier {
                         std::int64_t group) const;
   bool route_sums(Pass& pass, const TileKernels& tiles, const Panels& panels) const;
   void multiply_panels(Pass& pass, const Panels& panels) const;
+  bool can_repeat_columns(const Block& block, std::int64_t depth_at_once) const;
   void multiply_rows(const Block& block, std::int64_t row, std::int64_t rows,
                      std::byte* scratch) const;
 

@@ -95,7 +95,7 @@ void PanelPacker::pack(const std::byte* from, std::int64_t depth, std::int64_t c
                        std::byte* to) const {
   const std::int64_t step = step_bytes(columns);
   const std::int64_t whole = copy_groups_ == nullptr ? 0 : depth >> (group_ / 2);
-  const std::int64_t first_padded = masks_ || step == columns * word_ ? whole : 0;
+  const std::int64_t first_padded = masks_ || columns >= lanes_ ? whole : 0;
   if (first_padded < steps(depth)) {
     std::memset(to + first_padded * step, 0, (steps(depth) - first_padded) * step);
   }

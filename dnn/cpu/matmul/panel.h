@@ -11,7 +11,8 @@
 namespace opsel::dnn::cpu {
 
 // Copies a strip of b into the order that tile kernels stream: step by step along the depth, with
-// `group` neighbours of each column side by side, padded with zeros to whole groups and vectors.
+// `group` neighbours of each column side by side, padded to whole groups and vectors. Padding that
+// a kernel reads is zero.
 class PanelPacker {
  public:
   PanelPacker(const Strided& b, DType type, const TileKernels& tiles, Isa isa);
@@ -41,7 +42,7 @@ class PanelPacker {
   std::int64_t group_;  // 1, 2 or 4.
   std::int64_t lanes_;
   std::int64_t word_;  // The bytes of one group.
-  bool masks_;         // The kernels never read the columns that pad a vector.
+  bool masks_;         // Without them, the kernels read the columns that pad a lone vector.
   CopyKernel copy_elements_;
   CopyKernel copy_groups_ = nullptr;  // Null where the strides do not allow it.
 };

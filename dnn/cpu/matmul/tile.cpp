@@ -15,8 +15,23 @@ namespace opsel::dnn::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr bool kMasks = HWY_NATIVE_MASK != 0;
-constexpr bool kRoundsBF16 = HWY_NATIVE_DOT_BF16 != 0;
+constexpr bool kRoundsBF16 = HWY_NATIVE_DOT_BF16 != 0 || HWY_TARGET == HWY_AVX2;
 constexpr bool kRoundsF16 = HWY_TARGET <= HWY_AVX2 || !HWY_ARCH_X86;
+
+constexpr std::int64_t kStagedRowBytes = kLanes<hn::ScalableTag<std::uint8_t>>;
+
+// Copies the start of each staged row, as two pieces that may overlap.
+template <std::int64_t kPiece = kStagedRowBytes / 2>
+HWY_NOINLINE void unstage(const std::byte* from, std::int64_t rows, std::int64_t bytes,
+                          std::byte* to, std::int64_t stride) {
+  if constexpr (kPiece > 2) {
+    if (bytes < kPiece) return unstage<kPiece / 2>(from, rows, bytes, to, stride);
+  }
+  for (; rows > 0; --rows, from += kStagedRowBytes, to += stride) {
+    hwy::CopyBytes<kPiece>(from, to);
+    hwy::CopyBytes<kPiece>(from + bytes - kPiece, to + bytes - kPiece);
+  }
+}
 
 template <class Form, int kRows, int kVectors>
 class TileOf {
@@ -59,18 +74,28 @@ class TileOf {
   using D = typename Form::D;
   using Sum = hn::TFromD<D>;
   using Sums = std::array<hn::Vec<D>, kRows * kVectors>;
-  static constexpr std::int64_t kVectorBytes = kLanes<D> * sizeof(typename Form::B);
+  static constexpr std::int64_t kLaneBytes = sizeof(typename Form::B);
+  static constexpr std::int64_t kVectorBytes = kLanes<D> * kLaneBytes;
 
   static constexpr bool is_masked(int i) { return kMasks && i % kVectors == kVectors - 1; }
+
+  // Without masks, a ragged last vector moves back by this many lanes, over sums that it repeats.
+  static HWY_INLINE std::int64_t overlap(int i, std::int64_t last_lanes) {
+    constexpr bool kMoves = !kMasks && kVectors > 1 && kVectors <= Form::kPanelVectors;
+    return kMoves && i % kVectors == kVectors - 1 ? kLanes<D> - last_lanes : 0;
+  }
+  static HWY_INLINE std::int64_t first_lane(int i, std::int64_t last_lanes) {
+    return i % kVectors * kLanes<D> - overlap(i, last_lanes);
+  }
 
   // Row `i` of a, or vector `i` of b.
   template <bool kOfA>
   static HWY_INLINE auto load(const Tile& tile, const std::byte* a, const std::byte* b, int i,
                               int part, std::int64_t available) {
     if (kOfA) return Form::a(a + i * tile.a.stride, part, available);
-    const std::byte* from =
-        b + i / Form::kPanelVectors * tile.b_panel + i % Form::kPanelVectors * kVectorBytes;
     const std::int64_t lanes = tile.last_lanes * Form::kLanesPerColumn;
+    const std::byte* from = b + i / Form::kPanelVectors * tile.b_panel +
+                            i % Form::kPanelVectors * kVectorBytes - overlap(i, lanes) * kLaneBytes;
     return is_masked(i) ? Form::b(Columns<true>{from, tile.b.stride, lanes}, part, available)
                         : Form::b(Columns<false>{from, tile.b.stride, 0}, part, available);
   }
@@ -105,12 +130,12 @@ class TileOf {
     for (int i = 0; i < kRows * kVectors; ++i) sums[i] = hn::Zero(D());
     if (tile.from.data == nullptr) return;
     const std::byte* row = tile.from.data + index * tile.from.next;
+    const std::int64_t last_lanes = tile.last_lanes * Form::kLanesPerColumn;
 #pragma GCC unroll 24
     for (int i = 0; i < kRows * kVectors; ++i) {
       if (i > 0 && i % kVectors == 0) row = unrelated(row) + tile.from.stride;
-      const Sum* from = reinterpret_cast<const Sum*>(row) + i % kVectors * kLanes<D>;
-      sums[i] = is_masked(i) ? hn::LoadN(D(), from, tile.last_lanes * Form::kLanesPerColumn)
-                             : hn::LoadU(D(), from);
+      const Sum* from = reinterpret_cast<const Sum*>(row) + first_lane(i, last_lanes);
+      sums[i] = is_masked(i) ? hn::LoadN(D(), from, last_lanes) : hn::LoadU(D(), from);
     }
   }
 
@@ -135,12 +160,26 @@ class TileOf {
 
   template <class T>
   static HWY_INLINE void store(const Tile& tile, std::byte* to, const Sums& sums) {
-    const std::int64_t stride = tile.to.stride;
     const std::int64_t last_lanes = tile.last_lanes * Form::kLanesPerColumn;
+    if constexpr (kMasks || kVectors > 1) {
+      store_rows<T>(sums, to, tile.to.stride, last_lanes);
+    } else {
+      // A lone vector has nowhere to move back to.
+      HWY_ALIGN std::array<std::byte, kRows * kStagedRowBytes> staged;
+      const bool is_whole = last_lanes == kLanes<D>;
+      store_rows<T>(sums, is_whole ? to : staged.data(),
+                    is_whole ? tile.to.stride : kStagedRowBytes, last_lanes);
+      if (!is_whole) unstage(staged.data(), kRows, last_lanes * sizeof(T), to, tile.to.stride);
+    }
+  }
+
+  template <class T>
+  static HWY_INLINE void store_rows(const Sums& sums, std::byte* to, std::int64_t stride,
+                                    std::int64_t last_lanes) {
 #pragma GCC unroll 24
     for (int i = 0; i < kRows * kVectors; ++i) {
       if (i > 0 && i % kVectors == 0) to = unrelated(to) + stride;
-      T* place = reinterpret_cast<T*>(to) + i % kVectors * kLanes<D>;
+      T* place = reinterpret_cast<T*>(to) + first_lane(i, last_lanes);
       if (is_masked(i)) {
         store_narrow(D(), sums[i], place, last_lanes);
       } else {
@@ -158,7 +197,7 @@ class TileOf {
 #pragma GCC unroll 24
         for (int i = 0; i < kRows * kVectors; ++i) {
           sums[i] = hn::MulAdd(sums[i], hn::Set(D(), tile.alpha),
-                               hn::LoadU(D(), added + i % kVectors * kLanes<D>));
+                               hn::LoadU(D(), added + first_lane(i, tile.last_lanes)));
         }
       }
     }
@@ -178,9 +217,8 @@ constexpr TileKernels make_table(DType a, DType b,
                                  std::integer_sequence<int, kIndex...> /*indices*/) {
   constexpr std::int64_t kWidth = kLanes<typename Form::D> / Form::kLanesPerColumn;
   TileKernels table{a, b, kWidth, kWidth * Form::kPanelVectors, Form::kGroup, kMasks};
-  table.rounds_to = Form::kGivesBF16 && kRoundsBF16 ? DType::kBF16
-                    : Form::kGivesF16 && kRoundsF16 ? DType::kF16
-                                                    : DType::kF32;
+  table.rounds_to_bf16 = Form::kGivesBF16 && kRoundsBF16;
+  table.rounds_to_f16 = Form::kGivesF16 && kRoundsF16;
   ((table.kernels[kIndex / kTileRows][kIndex % kTileRows] =
         TileOf<Form, kIndex % kTileRows + 1, kIndex / kTileRows + 1>::run),
    ...);

@@ -62,6 +62,7 @@ inline constexpr int kTileRows = 6;
 // With one vector across, it takes this many rows to keep the multipliers busy.
 inline constexpr int kNarrowTileRows = 12;
 inline constexpr int kMaxTileVectors = 4;
+inline constexpr int kMaxTileLanes = 16;
 
 // A tile of so few rows has too few sums to keep the multipliers busy, unless it spans panels.
 inline constexpr int kFlatTileRows = 3;
@@ -69,14 +70,21 @@ inline constexpr int kFlatTileRows = 3;
 struct TileKernels {
   using Kernel = void (*)(const Tile&);
 
+  bool reads_padding(std::int64_t columns) const { return !masks && columns < lanes; }
+  bool can_store_f32_as(DType type) const {
+    return type == DType::kBF16 ? rounds_to_bf16
+                                : type == DType::kF32 || (type == DType::kF16 && rounds_to_f16);
+  }
+
   DType a_type = DType::kF32;
   DType b_type = DType::kF32;
   std::int64_t lanes = 0;  // The columns in a vector.
   std::int64_t panel = 0;  // The columns of the widest tile.
   std::int64_t group = 0;  // The depth of one step.
-  // Whether `last_lanes` is honoured. If not, b and the sums must be padded to whole vectors.
+  // Without masks, a tile of less than one vector reads a whole one of b and of `from`.
   bool masks = false;
-  DType rounds_to = DType::kF32;  // The one half type that `to_type` may be, if any.
+  bool rounds_to_bf16 = false;  // Whether `to_type` may be this half type.
+  bool rounds_to_f16 = false;
   // By the number of vectors, then of rows, each less one.
   std::array<std::array<Kernel, kNarrowTileRows>, kMaxTileVectors> kernels{};
   // By the number of rows, less one: the kernels that span whole panels, and how many they span.

@@ -8,6 +8,7 @@
 #endif
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
@@ -20,13 +21,32 @@ namespace opsel::dnn::cpu::HWY_NAMESPACE {
 
 using Words = hn::ScalableTag<std::uint32_t>;
 
+// As `load_wide`. On AVX2 one shuffle within blocks widens bf16, where Highway takes a shuffle
+// across them and a shift. Both compete with the multiplications.
+template <class D, class T>
+HWY_INLINE hn::Vec<D> load_factors(D d, const T* from) {
+  if constexpr (HWY_TARGET == HWY_AVX2 && std::is_same_v<T, BF16> &&
+                std::is_same_v<D, hn::ScalableTag<float>>) {
+    const hn::Repartition<std::uint8_t, D> bytes;
+    const hn::RebindToUnsigned<D> words;
+    // Word i takes bytes 2i and 2i + 1 above two zeros.
+    alignas(32) static constexpr std::array<std::uint32_t, 8> kPlaces = {
+        0x01008080, 0x03028080, 0x05048080, 0x07068080,
+        0x09088080, 0x0b0a8080, 0x0d0c8080, 0x0f0e8080};
+    const auto both = hn::LoadDup128(bytes, reinterpret_cast<const std::uint8_t*>(from));
+    return hn::BitCast(d, hn::TableLookupBytesOr0(both, hn::Load(words, kPlaces.data())));
+  } else {
+    return load_wide(d, from);
+  }
+}
+
 // The source of one vector of b: whole, or only its first `lanes` columns.
 template <bool kMasked>
 struct Columns {
   template <class T, class D>
   HWY_INLINE hn::Vec<D> load(D d, std::int64_t offset = 0) const {
     const auto* from = reinterpret_cast<const T*>(start + offset);
-    return in_register(kMasked ? load_wide(d, from, lanes) : load_wide(d, from));
+    return in_register(kMasked ? load_wide(d, from, lanes) : load_factors(d, from));
   }
 
   const std::byte* start;
@@ -57,7 +77,7 @@ struct FormDefaults {
   static constexpr int kParts = 1;
   static constexpr int kLanesPerColumn = 1;
   static constexpr bool kShiftsB = false;
-  // The output type that the form usually serves.
+  // The output types that the form usually serves.
   static constexpr bool kGivesBF16 = false;
   static constexpr bool kGivesF16 = false;
   // Six rows of sums, a row of b and one broadcast fill the registers.
@@ -77,6 +97,9 @@ struct PlainForm : FormDefaults {
   using V = hn::Vec<D>;
   using B = Stored;  // What b holds for one lane of a step.
   static constexpr bool kGivesF16 = std::is_same_v<Sum, float> && !std::is_same_v<Stored, BF16>;
+  // Beside a native dot product, other forms serve bf16.
+  static constexpr bool kGivesBF16 =
+      std::is_same_v<Sum, float> && !std::is_same_v<Stored, F16> && HWY_NATIVE_DOT_BF16 == 0;
 
   static HWY_INLINE V a(const std::byte* a, int part, std::int64_t /*available*/) {
     return hn::Set(D(), reinterpret_cast<const Sum*>(a)[part]);
@@ -93,6 +116,7 @@ template <class Real>
 struct ComplexForm : PlainForm<Real> {
   static constexpr int kParts = 2;
   static constexpr int kLanesPerColumn = 2;
+  static constexpr bool kGivesBF16 = false;
   static constexpr bool kGivesF16 = false;
 
   template <class From>
