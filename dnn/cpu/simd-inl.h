@@ -43,6 +43,19 @@ template <class T, class D>
 HWY_INLINE hn::Vec<hn::Rebind<T, D>> narrow(D /*d*/, hn::Vec<D> wide) {
   if constexpr (std::is_same_v<T, hn::TFromD<D>>) {
     return wide;
+  } else if constexpr (std::is_same_v<T, BF16> && HWY_TARGET == HWY_AVX2 && kLanes<D> == 8) {
+    // A quarter shorter than Highway's, since every NaN becomes all ones.
+    const hn::RebindToUnsigned<D> du;
+    const auto bits = hn::BitCast(du, wide);
+    const auto is_odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(du, 1));
+    const auto rounded = hn::Or(hn::Add(hn::Add(bits, hn::Set(du, 0x7fff)), is_odd),
+                                hn::BitCast(du, hn::VecFromMask(D(), hn::IsNaN(wide))));
+    const auto upper = hn::ShiftRight<16>(rounded);
+    const hn::Half<hn::RebindToSigned<D>> half;
+    const auto both = hn::BitCast(hn::RebindToSigned<D>(), upper);
+    return hn::BitCast(hn::Rebind<T, D>(),
+                       hn::OrderedDemote2To(hn::Rebind<std::uint16_t, D>(),
+                                            hn::LowerHalf(half, both), hn::UpperHalf(half, both)));
   } else {
     return hn::DemoteTo(hn::Rebind<T, D>(), wide);
   }

@@ -8,8 +8,9 @@
 namespace opsel::dnn::cpu {
 
 std::span<const pooling::PassAlgorithm* const> pooling::passes_for(bool is_max, bool is_backward) {
-  static const std::array kForward = {&whole_planes(), &separable(),    &channels(),   &strips(),
-                                      &rows(),         &long_windows(), &transposed(), &portable()};
+  static const std::array kForward = {&whole_planes(), &separable(),  &channels(),
+                                      &shifts(),       &strips(),     &rows(),
+                                      &long_windows(), &transposed(), &portable()};
   static const std::array kAverageBackward = {&channels(), &strips(), &transposed(), &portable()};
   static const std::array kMaxBackward = {&scatter()};
   if (!is_backward) return kForward;

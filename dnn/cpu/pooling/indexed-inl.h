@@ -9,6 +9,7 @@
 
 #include <hwy/cache_control.h>
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <type_traits>
@@ -95,6 +96,20 @@ struct IndexedReducer : Reducer<Element, Lane> {
     constexpr int kRatio = kLanes<DI> / kLanes<Indices>;
     if constexpr (kRatio == 1) {
       return positions;
+    } else if constexpr (HWY_TARGET == HWY_AVX2) {
+      // Widening across blocks is slow, so each block first gets a copy of the half that it needs.
+      static constexpr auto kBytes = [] {
+        std::array<std::uint8_t, 32> bytes{};
+        for (std::size_t i = 0; i < bytes.size(); ++i) {
+          const std::size_t byte = (kNumber * kLanes<Indices> + i / 8) * sizeof(Position) + i % 8;
+          bytes[i] = i % 8 < sizeof(Position) ? byte % 16 : 0x80;
+        }
+        return bytes;
+      }();
+      const auto half = 2 * kNumber < kRatio ? hn::ConcatLowerLower(DI(), positions, positions)
+                                             : hn::ConcatUpperUpper(DI(), positions, positions);
+      const hn::ScalableTag<std::uint8_t> bytes;
+      return hn::BitCast(Indices(), hn::TableLookupBytesOr0(half, hn::LoadU(bytes, kBytes.data())));
     } else if constexpr (kNumber == 0) {
       return hn::PromoteTo(Indices(),
                            hn::ResizeBitCast(hn::Rebind<Position, Indices>(), positions));
@@ -146,7 +161,9 @@ struct NarrowMaximum : IndexedReducer<std::int16_t, std::int16_t> {
   static HWY_INLINE V shift(std::int64_t positions) { return all(2 * positions); }
   HWY_INLINE V mark(const Tap& tap) const { return shift(all(tap.position)); }
   HWY_INLINE V signed_like(V bits, V mark) const {
-    return hn::MaskedAddOr(mark, hn::Lt(bits, least_kept), mark, all(1));
+    const auto is_negative = hn::Lt(bits, least_kept);
+    return kHasMaskRegisters ? hn::MaskedAddOr(mark, is_negative, mark, all(1))
+                             : hn::Sub(mark, hn::VecFromMask(D(), is_negative));
   }
 
   // It wins a tie with a first element of -inf, so it needs that one's sign.

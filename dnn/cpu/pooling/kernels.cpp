@@ -12,6 +12,7 @@
 #include "dnn/cpu/pooling/indexed-inl.h"
 #include "dnn/cpu/pooling/lookup-inl.h"
 #include "dnn/cpu/pooling/reduce-inl.h"
+#include "dnn/cpu/pooling/shifts-inl.h"
 
 // This target's one gain over the one before is in rounding to bf16, so it compiles nothing else.
 #undef OPSEL_ADDS_ONLY_BF16
@@ -49,6 +50,8 @@ template <class R, class Direct = R>
 pooling::Kernels complete() {
   pooling::Kernels kernels = basic<R, Direct, kHasMaskRegisters>();
   kernels.walk = walk<Direct>;
+  // With mask registers, looking up lanes is as quick.
+  if constexpr (!kHasMaskRegisters) kernels.shifts = shifts<Direct>;
   kernels.whole_planes = whole_planes<R>;
   kernels.fold_in = {run<Fold, R, Stage::kFirst>, kernels.lanes};
   kernels.fold_out = {run<Fold, R, Stage::kSecond>, kernels.lanes};
@@ -71,6 +74,7 @@ pooling::Kernels select_maximum(DType dtype) {
       if (dtype == DType::kF32) return kernels;
       kernels.fold.run = run<Fold, Maximum<std::int32_t>, Stage::kOnly>;
       kernels.walk = nullptr;
+      kernels.shifts = nullptr;
       return kernels;
     }
     default:

@@ -31,6 +31,7 @@ struct Kernels {
   // blocks of `chunk`, with columns `dilation` apart.
   void (*walk)(const Sweep&) = nullptr;
   void (*lookup)(const StripSweep&) = nullptr;
+  void (*shifts)(const ShiftSweep&) = nullptr;  // For the same windows as `walk`.
   void (*long_windows)(const WindowSweep&) = nullptr;
   void (*whole_planes)(const WindowSweep&) = nullptr;
 

@@ -117,7 +117,7 @@ double bytes_of(const Pooling& pooling) {
          (steps(pooling.window.inputs()) * size + steps(pooling.window.outputs()) * (size + index));
 }
 
-bool is_beyond_cache(const Pooling& pooling) { return bytes_of(pooling) > 16 << 20; }
+bool is_beyond_cache(const Pooling& pooling) { return bytes_of(pooling) > 12 << 20; }
 
 bool indices_lie_as_values(const Pooling& pooling) {
   const PoolStrides& a = pooling.indices;

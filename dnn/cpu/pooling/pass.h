@@ -79,6 +79,7 @@ class PassAlgorithm : public Algorithm {
 const PassAlgorithm& whole_planes();
 const PassAlgorithm& long_windows();
 const PassAlgorithm& separable();
+const PassAlgorithm& shifts();
 const PassAlgorithm& strips();
 const PassAlgorithm& rows();
 const PassAlgorithm& channels();

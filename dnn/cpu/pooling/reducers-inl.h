@@ -178,6 +178,7 @@ struct FloatMaximum : Reducer<float, float> {
   static HWY_INLINE State combine(State a, State b) {
     return {hn::Max(a.best, b.best), hn::Add(a.squares, b.squares)};
   }
+  static HWY_INLINE State then(State earlier, State later) { return combine(earlier, later); }
   static HWY_INLINE State empty(Nothing /*mark*/) { return identity(); }
   static HWY_INLINE State encode(V raw, Nothing /*mark*/) {
     raw = in_register(raw);
@@ -188,11 +189,17 @@ struct FloatMaximum : Reducer<float, float> {
     return {hn::Max(state.best, raw), hn::MulAdd(raw, raw, state.squares)};
   }
   static HWY_INLINE void note(State /*state*/) {}
+  static HWY_INLINE V result(State state) {
+    return hn::IfThenElse(hn::IsNaN(state.squares), state.squares, state.best);
+  }
+  template <class Function>
+  static HWY_INLINE State lanewise(Function function, State state) {
+    return {function(result(state)), identity().squares};
+  }
   template <class Part>
   HWY_INLINE void store(State state, std::int64_t offset, std::int64_t /*origin*/,
                         Part part) const {
-    part.store(hn::IfThenElse(hn::IsNaN(state.squares), state.squares, state.best), D(),
-               values + offset);
+    part.store(result(state), D(), values + offset);
   }
 };
 

@@ -9,6 +9,7 @@
 #include <span>
 
 #include "dnn/core/dtype.h"
+#include "dnn/ops/pooling/window.h"
 
 namespace opsel::dnn::cpu::pooling {
 
@@ -147,6 +148,20 @@ struct StripSweep : Operands {
   std::int64_t row_length = 0;
   bool is_backward = false;
 };
+
+// Some rows of results in each of some dense planes. The kernel reads up to kShiftMargin elements
+// around the rows that it needs. After a row shorter than a vector, it writes up to a vector more.
+struct ShiftSweep : Operands {
+  Axis height = {};
+  Axis width = {};
+  Offsets start = {};  // Of the first plane.
+  std::int64_t planes = 0;
+  std::int64_t first_row = 0;
+  std::int64_t rows = 0;
+  Offsets ahead = {};  // Where prefetching starts, and how far it goes on for each vector.
+  Offsets share = {};
+};
+inline constexpr std::int64_t kShiftMargin = 40;
 
 // For the kernels that reduce one long window at a time.
 struct WindowSweep : Operands {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "test/conformance/harness.h"
+#include "test/conformance/random_layouts.h"
 
 namespace opsel::test {
 namespace {
@@ -247,6 +248,39 @@ TEST(AvgPool, RoundsLongIntegerSumsExactly) {
 }
 
 // Strips repeat along these rows, which threads take in pieces. Long windows have pieces too.
+// Kernels for these windows stray past the ends of rows, of planes and of each thread's share.
+TEST(Pooling, TakesCommonWindowsAtEveryKindOfEdge) {
+  dnn::Random random(1);
+  for (int i = 0; i < 200 && !HasFailure(); ++i) {
+    const std::string x =
+        concat("x=", random.pick<Name>({"f32", "bf16", "f16"}), ":", random.between(1, 2), "x",
+               random.between(1, 5), "x", random.between(3, random.pick({6, 40})), "x",
+               random.between(3, random.pick({12, 70})));
+    const Name window = random.pick<Name>({"kernel=2", "kernel=3 stride=1 padding=1",
+                                           "kernel=3 stride=1 padding=0x1x1x0", "kernel=3 stride=2",
+                                           "kernel=3 stride=2 padding=1"});
+    const Name op = random.pick<Name>(
+        {"max_pool", "max_pool indices=true", "avg_pool", "avg_pool count_include_pad=false"});
+    Scenario scenario{.seed = random.bits()};
+    if (random.one_in(2)) {
+      scenario.prepare = [&](const dnn::Problem& problem, dnn::Data data) {
+        sprinkle_special_values(problem, data, random);
+      };
+    }
+    check_everywhere(
+        parse(concat(op, " ", x, " ", window, random.one_in(2) ? " ceil_mode=true" : "")),
+        scenario);
+  }
+}
+
+TEST(MaxPool, NeverReportsPaddingAmongNegativeInfinities) {
+  for (const Name type : kFloats) {
+    expect_everywhere(
+        concat("max_pool kernel=3 stride=2 padding=1 indices=true x=", type, ":1x3x5x5"),
+        {{"x", {-kInf}}}, {{"out", {-kInf}}, {"indices", {0, 1, 3, 5, 6, 8, 15, 16, 18}}});
+  }
+}
+
 TEST(Pooling, TakesLongRowsAndLongWindows) {
   for (const Name text :
        {"max_pool x=f16:1x2x2999 kernel=3 stride=2 padding=1 indices=true",

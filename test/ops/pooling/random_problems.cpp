@@ -83,14 +83,15 @@ std::string random_pooling(std::string_view op, dnn::Random& random) {
   }
 }
 
-const Generates kPooling(random_pooling,
-                         {"max_pool", "avg_pool", "adaptive_max_pool", "adaptive_avg_pool",
-                          "max_pool_backward", "avg_pool_backward", "adaptive_avg_pool_backward"},
-                         {"max_pool x=f32:67x17x6x6 kernel=6 indices=true",
-                          "avg_pool x=f32:67x17x6x6 kernel=6",
-                          "adaptive_max_pool x=f32:67x17x6x6 size=1",
-                          "adaptive_avg_pool x=f32:67x17x6x6 size=1",
-                          "avg_pool_backward grad=f32:67x17x3x3 size=6x6 kernel=2",
-                          "adaptive_avg_pool_backward grad=f32:67x17x2x2 size=5x5"});
+const Generates kPooling(
+    random_pooling,
+    {"max_pool", "avg_pool", "adaptive_max_pool", "adaptive_avg_pool", "max_pool_backward",
+     "avg_pool_backward", "adaptive_avg_pool_backward"},
+    {"max_pool x=f32:67x17x6x6 kernel=6 indices=true", "avg_pool x=f32:67x17x6x6 kernel=6",
+     "max_pool x=f32:67x3x6x6 kernel=2", "avg_pool x=f32:67x3x6x6 kernel=2",
+     "adaptive_max_pool x=f32:67x3x6x6 size=3", "adaptive_avg_pool x=f32:67x3x6x6 size=3",
+     "adaptive_max_pool x=f32:67x17x6x6 size=1", "adaptive_avg_pool x=f32:67x17x6x6 size=1",
+     "avg_pool_backward grad=f32:67x17x3x3 size=6x6 kernel=2",
+     "adaptive_avg_pool_backward grad=f32:67x17x2x2 size=5x5"});
 
 }  // namespace opsel::test
