@@ -23,7 +23,8 @@ HWY_INLINE hn::Vec<D> exp_bounded(D d, hn::Vec<D> x) {
   } else {
     const hn::RebindToSigned<D> di;
     const auto at = [d](float value) HWY_ATTR { return hn::Set(d, value); };
-    x = hn::IfThenElse(hn::Gt(x, at(-87)), x, at(-87));
+    // Given a NaN, x86 takes the second operand.
+    x = HWY_ARCH_X86 ? hn::Max(x, at(-87)) : hn::IfThenElse(hn::Gt(x, at(-87)), x, at(-87));
     // Adding 1.5 * 2^23 rounds to an integer, which lands in the low bits.
     const auto biased = hn::MulAdd(x, at(1.442695F), at(0x1.8p23F));
     const auto power = hn::Sub(biased, at(0x1.8p23F));

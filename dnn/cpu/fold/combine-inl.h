@@ -73,50 +73,82 @@ HWY_INLINE void unrolled(Visit visit) {
   for (int i = 0; i < kCount; ++i) visit(i);
 }
 
-// Turns each of several vectors into the states after each of its lanes, by Sklansky's tree. A lane
+// Runs of kHalf lanes from `left` and `right` in turn, by blends that need no mask in a register.
+template <int kHalf, class V>
+HWY_INLINE V alternate(V left, V right) {
+  const hn::DFromV<V> d;
+  if constexpr (kHalf == 1) {
+    return hn::OddEven(right, left);
+  } else if constexpr (2 * kHalf == kLanes<decltype(d)>) {
+    return hn::ConcatUpperLower(d, right, left);
+  } else {
+    const hn::RepartitionToWide<decltype(d)> wide;
+    return hn::BitCast(d, alternate<kHalf / 2>(hn::BitCast(wide, left), hn::BitCast(wide, right)));
+  }
+}
+
+// A level of Sklansky's tree, which joins runs of kHalf lanes in pairs.
+template <class Op, int kHalf>
+class TreeLevel {
+  using D = typename Op::D;
+  using Lane = hn::TFromD<D>;
+  using State = typename Op::State;
+
+ public:
+  // The last lane of each left run, in the lanes of the right one.
+  static HWY_INLINE hn::Vec<D> last_of_left(hn::Vec<D> lanes) {
+    if constexpr (kHalf == 1) return hn::DupEven(lanes);
+    if constexpr (kHalf == 2) return hn::Per4LaneBlockShuffle<1, 1, 1, 1>(lanes);
+    return hn::TableLookupLanes(lanes, hn::SetTableIndices(D(), kTables.sources.data()));
+  }
+
+  static HWY_INLINE State join(State left, State state) {
+    if constexpr (Op::kAddsFloats) {
+      // It needs no blend and uses idle multipliers, but an infinity turns other lanes to NaN.
+      return Op::each_plane([&](int i) OPSEL_INLINE_LAMBDA {
+        return hn::MulAdd(left.back(), hn::LoadU(D(), kTables.weights.data()), state[i]);
+      });
+    } else {
+      const auto is_right = hn::LoadMaskBits(D(), kTables.mask_bits.data());
+      const auto joined = Op::combine(left, state);
+      return Op::each_plane([&](int i) OPSEL_INLINE_LAMBDA {
+        if constexpr (!kHasCheapMasks) return alternate<kHalf>(state[i], joined[i]);
+        return hn::IfThenElse(is_right, joined[i], state[i]);
+      });
+    }
+  }
+
+ private:
+  struct Tables {
+    std::array<hwy::MakeSigned<Lane>, kLanes<D>> sources;
+    std::array<Lane, kLanes<D>> weights;  // 1 in each right run.
+    std::array<std::uint8_t, 8> mask_bits;
+  };
+  static constexpr Tables kTables = [] {
+    Tables tables{};
+    for (int i = 0; i < kLanes<D>; ++i) {
+      tables.sources[i] = i / (2 * kHalf) * (2 * kHalf) + kHalf - 1;
+      tables.weights[i] = i / kHalf % 2;
+      tables.mask_bits[i / 8] |= i / kHalf % 2 << i % 8;
+    }
+    return tables;
+  }();
+};
+
+// Turns each run of kRun lanes into the states after each of its lanes, by Sklansky's tree. A lane
 // reuses the totals of the whole blocks to its left, so a sum of non-negative values never
 // decreases from lane to lane, and is flat over zeros. The vectors go in step, to hide each other's
 // latency.
-template <class Op, int kHalf = 1, std::size_t kCount>
+template <class Op, int kRun = kLanes<typename Op::D>, int kHalf = 1, std::size_t kCount>
 HWY_INLINE void make_running(std::array<typename Op::State, kCount>& states) {
-  using D = typename Op::D;
-  if constexpr (kHalf < kLanes<D>) {
-    using Lane = hn::TFromD<D>;
-    struct Level {
-      std::array<hwy::MakeSigned<Lane>, kLanes<D>> sources;
-      std::array<Lane, kLanes<D>> weights;  // 1 in the right half of each block.
-      std::array<std::uint8_t, 8> mask_bits;
-    };
-    static constexpr Level kLevel = [] {
-      Level level{};
-      for (int i = 0; i < kLanes<D>; ++i) {
-        level.sources[i] = i / (2 * kHalf) * (2 * kHalf) + kHalf - 1;
-        level.weights[i] = i / kHalf % 2;
-        level.mask_bits[i / 8] |= i / kHalf % 2 << i % 8;
-      }
-      return level;
-    }();
+  if constexpr (kHalf < kRun) {
+    using Level = TreeLevel<Op, kHalf>;
     unrolled<kCount>([&](int k) OPSEL_INLINE_LAMBDA {
-      auto& state = states[k];
-      const auto left = Op::each_plane([&](int i) OPSEL_INLINE_LAMBDA {
-        if constexpr (kHalf == 1) return hn::DupEven(state[i]);
-        if constexpr (kHalf == 2) return hn::Per4LaneBlockShuffle<1, 1, 1, 1>(state[i]);
-        return hn::TableLookupLanes(state[i], hn::SetTableIndices(D(), kLevel.sources.data()));
-      });
-      if constexpr (Op::kAddsFloats) {
-        // It needs no blend and uses idle multipliers, but an infinity turns other lanes to NaN.
-        state = Op::each_plane([&](int i) OPSEL_INLINE_LAMBDA {
-          return hn::MulAdd(left.back(), hn::LoadU(D(), kLevel.weights.data()), state[i]);
-        });
-      } else {
-        const auto is_right = hn::LoadMaskBits(D(), kLevel.mask_bits.data());
-        const auto joined = Op::combine(left, state);
-        state = Op::each_plane([&](int i) OPSEL_INLINE_LAMBDA {
-          return hn::IfThenElse(is_right, joined[i], state[i]);
-        });
-      }
+      const auto left = Op::each_plane(
+          [&](int i) OPSEL_INLINE_LAMBDA { return Level::last_of_left(states[k][i]); });
+      states[k] = Level::join(left, states[k]);
     });
-    make_running<Op, 2 * kHalf>(states);
+    make_running<Op, kRun, 2 * kHalf>(states);
   }
 }
 

@@ -17,6 +17,9 @@ namespace opsel::dnn::cpu::HWY_NAMESPACE {
 // Stands for a count of lanes that is known to be all of them.
 struct Whole {};
 
+// With AVX-512 a mask costs nothing, and any lane can be picked as cheaply as a neighbour.
+inline constexpr bool kHasCheapMasks = HWY_NATIVE_MASK != 0;
+
 template <class T>
 using Stored = std::conditional_t<std::is_same_v<T, bool>, std::uint8_t, T>;
 
@@ -56,6 +59,21 @@ HWY_INLINE hn::Vec<hn::Rebind<Stored<T>, D>> from_lanes(D d, hn::Vec<D> lanes) {
   }
 }
 
+// Fewer lanes than all, as a piece for each bit of their number.
+template <class D>
+HWY_INLINE void store_pieces(hn::Vec<D> lanes, D /*d*/, hn::TFromD<D>* to, std::int64_t count) {
+  if constexpr (kLanes<D> > 1) {
+    const hn::Half<D> half;
+    auto rest = hn::LowerHalf(half, lanes);
+    if ((count & kLanes<decltype(half)>) != 0) {
+      hn::StoreU(rest, half, to);
+      to += kLanes<decltype(half)>;
+      rest = hn::UpperHalf(half, lanes);
+    }
+    store_pieces(rest, half, to, count);
+  }
+}
+
 // `count` is Whole, or how many elements to touch: then the other lanes are zero.
 template <class D, class T, class Count>
 HWY_INLINE hn::Vec<D> load_as(D d, const T* from, Count count) {
@@ -64,7 +82,10 @@ HWY_INLINE hn::Vec<D> load_as(D d, const T* from, Count count) {
   if constexpr (std::is_same_v<Count, Whole>) {
     return to_lanes<T>(d, hn::LoadU(stored, elements));
   } else {
-    return to_lanes<T>(d, hn::LoadN(stored, elements, count));
+    // AVX2 has masks only for wider elements.
+    const bool is_whole = HWY_TARGET == HWY_AVX2 && sizeof(T) < 4 && count >= kLanes<D>;
+    return to_lanes<T>(d,
+                       is_whole ? hn::LoadU(stored, elements) : hn::LoadN(stored, elements, count));
   }
 }
 
@@ -74,6 +95,11 @@ HWY_INLINE void store_as(D d, hn::Vec<D> lanes, T* to, Count count) {
   auto* elements = reinterpret_cast<Stored<T>*>(to);
   if constexpr (std::is_same_v<Count, Whole>) {
     hn::StoreU(from_lanes<T>(d, lanes), stored, elements);
+  } else if constexpr (HWY_TARGET == HWY_AVX2) {
+    // A masked store takes AMD's processors some twenty cycles.
+    const auto narrowed = from_lanes<T>(d, lanes);
+    if (count >= kLanes<D>) return hn::StoreU(narrowed, stored, elements);
+    store_pieces(narrowed, stored, elements, count);
   } else {
     hn::StoreN(from_lanes<T>(d, lanes), stored, elements, count);
   }

@@ -81,6 +81,39 @@ struct PairedSum : Plain<Sum<double>, Sum<float>> {
   }
 };
 
+// The same across lines, where a vector of bf16 holds the even lines and the odd ones.
+struct PairedColumnSum {
+  using D = hn::ScalableTag<BF16>;
+  using Wide = hn::ScalableTag<float>;
+  struct Term {
+    hn::Vec<Wide> even;
+    hn::Vec<Wide> odd;
+  };
+  static constexpr int kGroup = 4;
+
+  static HWY_INLINE Term identity() { return {hn::Zero(Wide()), hn::Zero(Wide())}; }
+  static HWY_INLINE Term apply(Term earlier, Term later) {
+    return {hn::Add(earlier.even, later.even), hn::Add(earlier.odd, later.odd)};
+  }
+  template <class Count>
+  HWY_INLINE Term term(const BF16* x, Count count, int /*vector*/) const {
+    const auto pairs = in_register(load_as(D(), x, count));
+    return {hn::PromoteEvenTo(Wide(), pairs), hn::PromoteOddTo(Wide(), pairs)};
+  }
+
+  template <class Strip>
+  static HWY_INLINE void take_strip(States states, const Strip& strip) {
+    const auto folded = strip.fold(PairedColumnSum());
+    unrolled<Strip::kVectors>([&](int k) OPSEL_INLINE_LAMBDA {
+      const auto [even, odd] = folded[k];
+      const States first = states.from(k * kLanes<D>);
+      merge_into<Sum<double>>(first, hn::InterleaveWholeLower(Wide(), even, odd));
+      merge_into<Sum<double>>(first.from(kLanes<Wide>),
+                              hn::InterleaveWholeUpper(Wide(), even, odd));
+    });
+  }
+};
+
 // The extremum of reals of type T, as that of integer keys: no test for NaN to wait for, and twice
 // the lanes for halves. Keys are in the order of the values, then turned so that NaNs of both signs
 // lie at the winning end.

@@ -110,17 +110,17 @@ void complex_across(const Tile& tile, States states) {
       states.from(states.first));
 }
 
-template <class Method, class T>
+template <class Method, class T, class AcrossMethod = Method>
 FoldKernels kernels(DType type, DType result, double nanoseconds = 0.02) {
   using C = typename Method::Combiner;
   FoldKernels made{type,
                    result,
                    VectorStates<C>::functions(),
                    along<Method, T>,
-                   across<Method, T>,
+                   across<AcrossMethod, T>,
                    /*may_reorder=*/!VectorStates<C>::kIsGuarded,
                    nanoseconds,
-                   kLanes<typename Method::D>};
+                   kLanes<typename AcrossMethod::D>};
   if constexpr (!std::is_integral_v<T>) made.block = Method::kBlock;
   if constexpr (requires { typename Method::Short; }) {
     made.along_short = along_short<Method, T>;
@@ -177,7 +177,9 @@ FoldKernels real_kernels(Fold fold, DType type, Use use) {
   using Lane = LaneOf<T>;
   using Adding =
       std::conditional_t<std::is_same_v<T, BF16>, PairedSum, Plain<Sum<double>, Sum<Lane>>>;
-  if (fold == Fold::kSum) return kernels<Adding, T>(type, DType::kF64);
+  using AddingAcross =
+      std::conditional_t<std::is_same_v<T, BF16> && !kHasCheapMasks, PairedColumnSum, Adding>;
+  if (fold == Fold::kSum) return kernels<Adding, T, AddingAcross>(type, DType::kF64);
   if (fold == Fold::kProduct && use == Use::kUncutAcross) {
     // This is the order of the defining loop, so it needs no guard.
     return {type,

@@ -33,10 +33,18 @@ class Across {
         Carry::kMayFail ? kFoldStrip : std::clamp<std::int64_t>(1024 / tile.lines, 4, 32);
     for (std::int64_t begin = 0; begin < tile.length; begin += strip) {
       const std::int64_t end = std::min(tile.length, begin + strip);
-      for_each_group<D, kGroup>(
-          tile.lines, [&](std::int64_t line, auto group, auto count) OPSEL_INLINE_LAMBDA {
-            scan_strip<decltype(group)::value>(tile, states.from(line), line, begin, end, count);
-          });
+      const auto scan = [&](std::int64_t line, auto group, auto count,
+                            std::int64_t last) OPSEL_INLINE_LAMBDA {
+        scan_strip<decltype(group)::value>(tile, states.from(line), line, begin, end, count, last);
+      };
+      // Logarithms are too dear to take twice, and add to their states.
+      if constexpr (kHasCheapMasks || Carry::kTakesLogarithms || kGroup == 0) {
+        for_each_group<D, kGroup>(
+            tile.lines, [&](std::int64_t line, auto group, auto count)
+                            OPSEL_INLINE_LAMBDA { scan(line, group, count, (group - 1) * kStep); });
+      } else {
+        for_each_overlapping_group<kGroup>(tile.lines, scan);
+      }
     }
   }
 
@@ -47,9 +55,30 @@ class Across {
   using Lines = ManyLines<typename Carry::Combiner::Value>;
   static constexpr std::int64_t kStep = kLanes<D>;
 
+  // The vectors of a ragged group overlap, which is cheaper than a part of one. They stay within
+  // the group, so that they cross no cut between threads.
+  template <int kGroup, class Scan>
+  static HWY_INLINE void for_each_overlapping_group(std::int64_t lines, Scan scan) {
+    for (std::int64_t line = 0; line < lines; line += kGroup * kStep) {
+      const std::int64_t width = std::min(lines - line, kGroup * kStep);
+      if (kGroup > 2 && width > 2 * kStep) {
+        scan(line, Group<kGroup>(), Whole(), width - kStep);
+      } else if (width >= kStep) {
+        scan(line, Group<2>(), Whole(), width - kStep);
+      } else {
+        scan(line, Group<1>(), width, 0);
+      }
+    }
+  }
+
+  // No vector starts more than `last` lines into the group.
   template <int kGroup, class Count>
   static HWY_INLINE void scan_strip(const Tile& tile, States states, std::int64_t line,
-                                    std::int64_t begin, std::int64_t end, Count count) {
+                                    std::int64_t begin, std::int64_t end, Count count,
+                                    std::int64_t last) {
+    const auto at = [last](int k) {
+      return 2 * k < kGroup ? k * kStep : std::min(k * kStep, last);
+    };
     if constexpr (Carry::kTakesLogarithms) {
       const Cursor<Carry, T> first(tile, 0, line);
       for (int k = 0; k < kGroup && tile.position + begin == 0; ++k) {
@@ -58,7 +87,7 @@ class Across {
     }
     std::array<Carry, kGroup> carries;
     unrolled<kGroup>([&](int k)
-                         OPSEL_INLINE_LAMBDA { carries[k].enter(Lines{states.from(k * kStep)}); });
+                         OPSEL_INLINE_LAMBDA { carries[k].enter(Lines{states.from(at(k))}); });
     const bool is_exclusive = !kIsIndexed<Carry> && tile.exclusive;
     // Logarithms get a loop of their own, or too few of the long chains would overlap.
     constexpr bool kDefers = Carry::kTakesLogarithms;
@@ -66,7 +95,7 @@ class Across {
     const auto write = [&](std::int64_t row, const auto& running) OPSEL_INLINE_LAMBDA {
       const Cursor<Carry, T> cursor(tile, row, line);
       unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
-        cursor.store(carries[k].result(running[k]), running[k], k * kStep, count);
+        cursor.store(carries[k].result(running[k]), running[k], at(k), count);
       });
     };
     const std::int64_t x_ahead = prefetch_distance<T>(tile, kFoldX, line, begin, end - begin);
@@ -79,10 +108,12 @@ class Across {
       std::array<typename Op::V, kGroup> x;
       std::array<typename Op::State, kGroup> after;
       unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
-        x[k] = cursor.load(k * kStep, count);
+        x[k] = cursor.load(at(k), count);
         after[k] = Op::combine(carries[k].running, carries[k].lift(x[k], position));
       });
-      if (HWY_UNLIKELY(!are_sound(carries.data(), 1, x, after, count))) break;
+      // In the order of the defining loop, an element that is not finite does no harm.
+      const bool is_judged = !kCannotOverflow<Carry, T> || row == begin;
+      if (is_judged && HWY_UNLIKELY(!are_sound(carries.data(), 1, x, after, count))) break;
       auto& running = shown[kDefers ? row - begin : 0];
       unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
         running[k] = after[k];
@@ -93,8 +124,8 @@ class Across {
     }
     for (std::int64_t i = begin; kDefers && i < row; ++i) write(i, shown[i - begin]);
     if (row > begin) {
-      unrolled<kGroup>(
-          [&](int k) OPSEL_INLINE_LAMBDA { carries[k].leave(Lines{states.from(k * kStep)}); });
+      unrolled<kGroup>([&](int k)
+                           OPSEL_INLINE_LAMBDA { carries[k].leave(Lines{states.from(at(k))}); });
     }
     if constexpr (Carry::kMayFail) {
       if (HWY_LIKELY(row == end)) return;
@@ -143,7 +174,8 @@ void complex_product(const Tile& given, States states) {
 template <class Carry, class T>
 AcrossKernel kernel() {
   // Groups of a carry that may fail must not straddle the cuts between threads.
-  constexpr int kGroup = Carry::kMayFail ? 2 : 4 / Carry::Op::kPlanes;
+  constexpr int kGroup =
+      Carry::kMayFail && (kHasCheapMasks || Carry::kTakesLogarithms) ? 2 : 4 / Carry::Op::kPlanes;
   return {Across<Carry, T>::template run<kGroup>, kLanes<typename Carry::D>};
 }
 
@@ -158,7 +190,10 @@ AcrossKernel kernel_for(Fold fold) {
   if constexpr (std::is_floating_point_v<T>) {
     if (fold == Fold::kLogSumExp) return kernel<ShiftedLog<T, Direct<LogSumExp<double>>>, T>();
   }
-  return kernel<std::conditional_t<hwy::IsSpecialFloat<T>(), SplitSum, Direct<Sum<Wide>>>, T>();
+  // Narrow vectors of f64 cannot keep up with f32 in the cache.
+  constexpr bool kSplits =
+      hwy::IsSpecialFloat<T>() || (std::is_same_v<T, float> && !kHasCheapMasks);
+  return kernel<std::conditional_t<kSplits, SplitSum, Direct<Sum<Wide>>>, T>();
 }
 
 }  // namespace

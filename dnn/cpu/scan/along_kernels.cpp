@@ -33,7 +33,7 @@ class Along {
       if constexpr (HWY_REGISTERS >= 32 && !kIsIndexed<Carry>) {
         scan_line<8, 4, 1>(given, tile, states, line, 0, tile.length);
       } else {
-        scan_line<4, 1>(given, tile, states, line, 0, tile.length);
+        scan_line<Steps::kGroupInFewRegisters, 1>(given, tile, states, line, 0, tile.length);
       }
     }
   }
@@ -48,12 +48,39 @@ class Along {
   using Fallback = typename Carry::Fallback;
   static constexpr std::int64_t kStep = Steps::kStep;
 
+  template <int kGroup, class Count>
+  static HWY_INLINE bool take(const Tile& tile, const Cursor<Carry, T>& cursor, Carry& carry,
+                              std::int64_t done, Count count) {
+    if constexpr (kIsIndexed<Carry> && kGroup > 1) {
+      if (Steps::template skip<kGroup>(tile, cursor, carry, done)) return true;
+    }
+    return Steps::template finish<kGroup>(
+        tile, cursor, carry, done, count,
+        Steps::template start<kGroup>(tile, cursor, carry, done, count));
+  }
+
   template <int kGroup>
   static HWY_INLINE void take_groups(const Tile& tile, const Cursor<Carry, T>& cursor, Carry& carry,
                                      std::int64_t& done, std::int64_t stop) {
-    while (done + kGroup * kStep <= stop &&
-           Steps::template take<kGroup>(tile, cursor, carry, done, Whole())) {
-      done += kGroup * kStep;
+    constexpr std::int64_t kStride = kGroup * kStep;
+    if constexpr (kStartsAhead<Carry> && kGroup > 1) {
+      constexpr std::int64_t kAhead = 16;
+      std::array<typename Steps::template Started<kGroup>, kAhead> started;
+      while (done + kStride <= stop) {
+        const std::int64_t groups = std::min(kAhead, (stop - done) / kStride);
+        for (std::int64_t i = 0; i < groups; ++i) {
+          started[i] =
+              Steps::template start<kGroup>(tile, cursor, carry, done + i * kStride, Whole());
+        }
+        for (std::int64_t i = 0; i < groups; ++i, done += kStride) {
+          if (HWY_UNLIKELY(
+                  !Steps::template finish<kGroup>(tile, cursor, carry, done, Whole(), started[i])))
+            return;
+        }
+      }
+    } else {
+      while (done + kStride <= stop && take<kGroup>(tile, cursor, carry, done, Whole()))
+        done += kStride;
     }
   }
 
@@ -72,7 +99,7 @@ class Along {
       (take_groups<kGroups>(tile, cursor, carry, done, stop), ...);
       for (std::int64_t count = 0; done < stop; done += count) {
         count = std::min(kStep, stop - done);
-        if (HWY_UNLIKELY(!Steps::template take<1>(tile, cursor, carry, done, count))) break;
+        if (HWY_UNLIKELY(!take<1>(tile, cursor, carry, done, count))) break;
       }
       if (done > start) carry.leave(state);
       if constexpr (Carry::kMayFail) {

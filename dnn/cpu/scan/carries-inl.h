@@ -107,15 +107,20 @@ struct SplitSum : Carry<Sum<double>, Sum<float>> {
   }
   template <class Lines>
   HWY_INLINE void leave(Lines lines) const {
-    lines.update(0, running[0], [](auto d, auto sum, auto lanes) OPSEL_INLINE_LAMBDA {
-      return hn::Add(high_part(d, sum), lanes);
-    });
+    lines.update(0, high, AsItIs());
+    lines.update(0, running[0], Plus());
   }
   HWY_INLINE V result(const State& state) const { return hn::Add(high, state[0]); }
 
   Finite<float> guard;
   V high;
 };
+
+// No block of f16 overflows f32, so only a carry or an element that is not finite can spoil a sum.
+// Where masks make guards cheap, nothing is gained by knowing.
+template <class Carry, class T>
+constexpr bool kCannotOverflow =
+    !kHasCheapMasks && std::is_same_v<Carry, SplitSum> && std::is_same_v<T, F16>;
 
 // A product of halves along a line, in f32 lanes that start from 1.
 struct ScaledProd : Carry<Prod<double>, Prod<float>> {

@@ -1,5 +1,6 @@
-// The steps of a scan along a line. take<kGroup>() scans kGroup times kStep elements from position
-// `done` on, or `count` of them. If the carry's guard objects, it writes nothing and returns false.
+// The steps of a scan along a line. start<kGroup>() scans within each of kGroup runs of kStep
+// elements from position `done` on, or within `count` of them. finish() joins these to the carry
+// and writes the results. If the carry's guard objects, it writes nothing and returns false.
 #if defined(OPSEL_DNN_CPU_SCAN_STEPS_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef OPSEL_DNN_CPU_SCAN_STEPS_INL_H_
 #undef OPSEL_DNN_CPU_SCAN_STEPS_INL_H_
@@ -17,10 +18,60 @@
 HWY_BEFORE_NAMESPACE();
 namespace opsel::dnn::cpu::HWY_NAMESPACE {
 
+HWY_INLINE std::int64_t lanes_used(Whole /*count*/, std::int64_t all) { return all; }
+HWY_INLINE std::int64_t lanes_used(std::int64_t count, std::int64_t /*all*/) { return count; }
+
 template <class V, class Indices>
 HWY_INLINE V pick(V lanes, Indices indices) {
   return hn::TableLookupLanes(lanes, hn::IndicesFromVec(hn::DFromV<V>(), indices));
 }
+
+// The tree within a vector, in two stages. If kIsCut, the first stops at the halves of the vector,
+// and leaves them in memory. From there a lane reaches all others without a shuffle.
+template <class Op, bool kIsCut>
+struct Tree {
+  using D = typename Op::D;
+  using State = typename Op::State;
+  static constexpr int kHalf = kLanes<D> / 2;
+  struct Finished {
+    State running;
+    State total;
+  };
+
+  template <std::size_t kGroup>
+  static HWY_INLINE void start(std::array<State, kGroup>& states) {
+    make_running<Op, kIsCut ? kHalf : 2 * kHalf>(states);
+  }
+
+  // If kIsCut, the lanes past those `used` held the identity.
+  static HWY_INLINE Finished finish(const State& started, std::int64_t used) {
+    if constexpr (kIsCut) {
+      const State left = lane(started, kHalf - 1);
+      return {TreeLevel<Op, kHalf>::join(left, started),
+              Op::combine(left, lane(started, 2 * kHalf - 1))};
+    } else {
+      const hn::RebindToSigned<D> di;
+      const auto last = hn::Set(di, static_cast<hn::TFromD<decltype(di)>>(used - 1));
+      return {started,
+              Op::each_plane([&](int i) OPSEL_INLINE_LAMBDA { return pick(started[i], last); })};
+    }
+  }
+
+ private:
+  static HWY_INLINE State lane(const State& state, int index) {
+    return Op::each_plane([&](int i) OPSEL_INLINE_LAMBDA {
+      hn::TFromD<D> value{};
+      hwy::CopyBytes<sizeof(value)>(
+          reinterpret_cast<const std::byte*>(&state[i]) + index * sizeof(value), &value);
+      return in_register(hn::Set(D(), value));
+    });
+  }
+};
+
+// Whether several groups are started before any is finished. Few registers hold only a short
+// group, and the processor looks too little ahead to overlap the long chains of several.
+template <class Carry>
+constexpr bool kStartsAhead = !kHasCheapMasks && !kIsIndexed<Carry>;
 
 // The first `count` lanes, in reverse.
 template <class V>
@@ -47,59 +98,69 @@ class SingleSteps {
   using Index = hn::TFromD<DI>;
   using V = typename Op::V;
   using State = typename Op::State;
+  using Stages = Tree<Op, kStartsAhead<Carry>>;
 
  public:
   static constexpr std::int64_t kStep = kLanes<D>;
+  static constexpr int kGroupInFewRegisters = 4;
+
+  template <int kGroup>
+  using Started = std::array<State, kGroup>;
+
+  // Writes the results at once if the elements leave an extremum as it is.
+  template <int kGroup>
+  static HWY_INLINE bool skip(const Tile& tile, const Cursor<Carry, T>& cursor, const Carry& carry,
+                              std::int64_t done) {
+    const std::int64_t lowest = tile.backward ? tile.length - done - kGroup * kStep : done;
+    if (!changes_nothing<kGroup>(carry, cursor.x() + lowest)) return false;
+    unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
+      cursor.store(carry.running[0], carry.running, lowest + k * kStep, Whole());
+    });
+    return true;
+  }
 
   template <int kGroup, class Count>
-  static HWY_INLINE bool take(const Tile& tile, const Cursor<Carry, T>& cursor, Carry& carry,
-                              std::int64_t done, Count count) {
-    std::int64_t used = kStep;
-    if constexpr (!std::is_same_v<Count, Whole>) used = count;
+  static HWY_INLINE Started<kGroup> start(const Tile& tile, const Cursor<Carry, T>& cursor,
+                                          const Carry& carry, std::int64_t done, Count count) {
     const auto lanes = hn::Iota(DI(), 0);
-    const auto last = hn::Set(DI(), static_cast<Index>(used - 1));
-    const auto backward_offset = [&](int k) { return tile.length - done - (k + 1) * used; };
-
-    if constexpr (kIsIndexed<Carry> && kGroup > 1) {
-      const std::int64_t lowest = tile.backward ? backward_offset(kGroup - 1) : done;
-      if (changes_nothing<kGroup>(carry, cursor.x() + lowest)) {
-        unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
-          cursor.store(carry.running[0], carry.running, lowest + k * kStep, count);
-        });
-        return true;
-      }
-    }
-
-    std::array<V, kGroup> x;
-    if (HWY_UNLIKELY(tile.backward)) {
-      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
-        x[k] = mirrored(cursor.load(backward_offset(k), count), used);
-      });
-    } else {
-      unrolled<kGroup>([&](int k)
-                           OPSEL_INLINE_LAMBDA { x[k] = cursor.load(done + k * kStep, count); });
-    }
-
+    const auto x = load<kGroup>(tile, cursor, done, count);
     std::array<State, kGroup> shown;
     unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
       const auto position = static_cast<Index>(tile.position + done + k * kStep);
       shown[k] = carry.lift(x[k], hn::Add(lanes, hn::Set(DI(), position)));
-      if constexpr (Carry::kTakesLogarithms && !std::is_same_v<Count, Whole>) {
+      if constexpr ((Carry::kTakesLogarithms || kStartsAhead<Carry>) &&
+                    !std::is_same_v<Count, Whole>) {
         // The exponential of the padding may overflow, which the tree would spread to every lane.
-        shown[k][0] = hn::IfThenElseZero(hn::FirstN(D(), count), shown[k][0]);
+        shown[k][0] = hn::IfThenElse(hn::FirstN(D(), count), shown[k][0], Op::identity());
       }
     });
-    make_running<Op>(shown);
+    Stages::start(shown);
+    return shown;
+  }
+
+  template <int kGroup, class Count>
+  static HWY_INLINE bool finish(const Tile& tile, const Cursor<Carry, T>& cursor, Carry& carry,
+                                std::int64_t done, Count count, const Started<kGroup>& started) {
+    const std::int64_t used = lanes_used(count, kStep);
+    const auto backward_offset = [&](int k) { return tile.length - done - (k + 1) * used; };
+    // Only the guard of logarithms looks at the elements.
+    std::array<V, kGroup> x{};
+    if constexpr (Carry::kTakesLogarithms) x = load<kGroup>(tile, cursor, done, count);
+    std::array<State, kGroup> shown;
     std::array<State, kGroup + 1> before;
     before[0] = carry.running;
     unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
+      const auto [running, total] = Stages::finish(started[k], used);
       // The same bits as the last lane of the sum below, without waiting for it.
-      before[k + 1] = Op::combine(before[k], Op::each_plane([&](int i) OPSEL_INLINE_LAMBDA {
-                                    return pick(shown[k][i], last);
-                                  }));
-      shown[k] = Op::combine(before[k], shown[k]);
+      before[k + 1] = Op::combine(before[k], total);
+      shown[k] = Op::combine(before[k], running);
     });
-    if (HWY_UNLIKELY(!are_sound(&carry, 0, x, shown, count))) return false;
+    if constexpr (kCannotOverflow<Carry, T>) {
+      if (HWY_UNLIKELY(!are_sound(&carry, 0, std::array<V, 1>{}, &before[kGroup], Whole())))
+        return false;
+    } else {
+      if (HWY_UNLIKELY(!are_sound(&carry, 0, x, shown, count))) return false;
+    }
     carry.running = before[kGroup];
     if (HWY_UNLIKELY(!kIsIndexed<Carry> && tile.exclusive)) {
       unrolled<kGroup>(
@@ -121,6 +182,22 @@ class SingleSteps {
   }
 
  private:
+  template <int kGroup, class Count>
+  static HWY_INLINE std::array<V, kGroup> load(const Tile& tile, const Cursor<Carry, T>& cursor,
+                                               std::int64_t done, Count count) {
+    const std::int64_t used = lanes_used(count, kStep);
+    std::array<V, kGroup> x;
+    if (HWY_UNLIKELY(tile.backward)) {
+      unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
+        x[k] = mirrored(cursor.load(tile.length - done - (k + 1) * used, count), used);
+      });
+    } else {
+      unrolled<kGroup>([&](int k)
+                           OPSEL_INLINE_LAMBDA { x[k] = cursor.load(done + k * kStep, count); });
+    }
+    return x;
+  }
+
   // New extremes soon become rare. Narrow elements are compared in f32, which holds the extreme
   // too.
   template <int kGroup>
@@ -162,17 +239,19 @@ class PairedSteps {
   using Pair = typename PairOp<Op>::State;
   using Halves = hn::ScalableTag<BF16>;
   using Bits = hn::ScalableTag<std::uint16_t>;
+  using Stages = Tree<PairOp<Op>, kStartsAhead<Carry>>;
 
  public:
   static constexpr std::int64_t kStep = kLanes<Bits>;
+  static constexpr int kGroupInFewRegisters = 2;
+  template <int kGroup>
+  using Started = std::array<Pair, kGroup>;
 
   template <int kGroup, class Count>
-  static HWY_INLINE bool take(const Tile& tile, const Cursor<Carry, BF16>& cursor, Carry& carry,
-                              std::int64_t done, Count count) {
-    std::int64_t used = kStep;
-    if constexpr (!std::is_same_v<Count, Whole>) used = count;
+  static HWY_INLINE Started<kGroup> start(const Tile& tile, const Cursor<Carry, BF16>& cursor,
+                                          const Carry& /*carry*/, std::int64_t done, Count count) {
+    const std::int64_t used = lanes_used(count, kStep);
     const auto* x = reinterpret_cast<const std::uint16_t*>(cursor.x());
-    auto* out = reinterpret_cast<std::uint16_t*>(cursor.out());
     const auto backward_offset = [&](int k) { return tile.length - done - (k + 1) * used; };
 
     std::array<hn::Vec<Bits>, kGroup> halves;
@@ -195,14 +274,24 @@ class PairedSteps {
       const V first = hn::PromoteEvenTo(D(), hn::BitCast(Halves(), bits));
       shown[k] = {first, Op::apply(first, hn::PromoteOddTo(D(), hn::BitCast(Halves(), bits)))};
     });
-    make_running<PairOp<Op>>(shown);
+    Stages::start(shown);
+    return shown;
+  }
+
+  template <int kGroup, class Count>
+  static HWY_INLINE bool finish(const Tile& tile, const Cursor<Carry, BF16>& cursor, Carry& carry,
+                                std::int64_t done, Count count, const Started<kGroup>& started) {
+    const std::int64_t used = lanes_used(count, kStep);
+    auto* out = reinterpret_cast<std::uint16_t*>(cursor.out());
+    const auto backward_offset = [&](int k) { return tile.length - done - (k + 1) * used; };
+    std::array<Pair, kGroup> shown;
     std::array<V, kGroup + 1> before;
     std::array<typename Op::State, 2 * kGroup> all;
-    const auto last = hn::Set(hn::RebindToSigned<D>(), kLanes<D> - 1);
     before[0] = carry.running[0];
     unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
-      before[k + 1] = Op::apply(before[k], pick(shown[k][1], last));
-      shown[k] = PairOp<Op>::combine({before[k], before[k]}, shown[k]);
+      const auto [running, total] = Stages::finish(started[k], kLanes<D>);
+      before[k + 1] = Op::apply(before[k], total[1]);
+      shown[k] = PairOp<Op>::combine({before[k], before[k]}, running);
       all[2 * k] = {shown[k][0]};
       all[2 * k + 1] = {shown[k][1]};
     });
@@ -216,11 +305,9 @@ class PairedSteps {
         shown[k] = {shifted_in(before[k], shown[k][1]), shown[k][0]};
       });
     }
-    const auto rounded = [&](V running) OPSEL_INLINE_LAMBDA {
-      return hn::ResizeBitCast(Bits(), narrow<BF16>(D(), carry.result({running})));
-    };
+    std::array<hn::Vec<Bits>, kGroup> halves;
     unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
-      halves[k] = hn::InterleaveWholeLower(Bits(), rounded(shown[k][0]), rounded(shown[k][1]));
+      halves[k] = paired(carry.result({shown[k][0]}), carry.result({shown[k][1]}));
     });
     if (HWY_UNLIKELY(tile.backward)) {
       unrolled<kGroup>([&](int k) OPSEL_INLINE_LAMBDA {
@@ -232,6 +319,24 @@ class PairedSteps {
       });
     }
     return true;
+  }
+
+ private:
+  static HWY_INLINE hn::Vec<Bits> paired(V first, V second) {
+    if constexpr (kHasCheapMasks) {
+      return hn::InterleaveWholeLower(Bits(), hn::ResizeBitCast(Bits(), narrow<BF16>(D(), first)),
+                                      hn::ResizeBitCast(Bits(), narrow<BF16>(D(), second)));
+    } else {
+      const hn::RebindToUnsigned<D> du;
+      // Into the upper half of each lane. The guard has let no NaN through.
+      const auto rounded = [du](V numbers) OPSEL_INLINE_LAMBDA {
+        const auto bits = hn::BitCast(du, numbers);
+        const auto is_odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(du, 1));
+        return hn::Add(hn::Add(bits, hn::Set(du, 0x7fff)), is_odd);
+      };
+      return hn::OddEven(hn::BitCast(Bits(), rounded(second)),
+                         hn::BitCast(Bits(), hn::ShiftRight<16>(rounded(first))));
+    }
   }
 };
 
