@@ -10,16 +10,17 @@ constexpr std::array kCounts = {&Work::taps,    &Work::merges,   &Work::shuffles
                                 &Work::calls,   &Work::scalars};
 
 // Nanoseconds for each count, for a maximum, a sum, and a maximum with indices. They are fitted
-// together, to pick well among some 650 problems timed on a Zen 5, so none means much alone.
+// together, to pick well among some 650 problems, so none means much alone. The first table is from
+// a Zen 5, and the second from a Zen 3.
 // clang-format off
 constexpr std::array<Work, 3> kWithAvx512 = {{
     {0.36, 0.04, 0.01, 0.34, 0.23, 0.06, 0.83, 1.1, 21, 1.7},
     {0.16, 0.18, 0.02, 0.29, 0.40, 0.19, 0.93, 1.2, 15, 0.7},
     {0.49, 0.36, 0.03, 0.47, 0.41, 0.07, 0.92, 1.6, 35, 1.9}}};
 constexpr std::array<Work, 3> kWithout = {{
-    {0.19, 0.15, 0.07, 0.01, 0.01, 0.62, 1.2, 1.3, 45, 1.6},
-    {0.12, 0.01, 0.19, 0.08, 0.90, 0.70, 1.4, 0.9, 34, 0.9},
-    {0.30, 0.05, 0.28, 0.25, 0.01, 1.80, 1.7, 2.5, 13, 2.2}}};
+    {0.48, 0.12, 0.19, 0.01, 0.92, 2.3, 1.7, 4.5, 12, 17},
+    {0.24, 0.22, 0.78, 0.15, 1.20, 4.0, 3.8, 1.5, 36, 1.6},
+    {0.70, 1.30, 1.20, 0.01, 0.01, 2.0, 2.0, 6.7, 38, 7.1}}};
 // clang-format on
 
 }  // namespace

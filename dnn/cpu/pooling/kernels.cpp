@@ -63,10 +63,17 @@ pooling::Kernels complete() {
 }
 
 #if !OPSEL_ADDS_ONLY_BF16
+template <class Lane>
+pooling::Kernels rare_maximum() {
+  pooling::Kernels kernels = basic<Maximum<Lane>>();
+  kernels.whole_planes = whole_planes<Maximum<Lane>>;
+  return kernels;
+}
+
 pooling::Kernels select_maximum(DType dtype) {
   switch (size_of(dtype)) {
     case 1:
-      return dtype == DType::kU8 ? basic<Maximum<std::uint8_t>>() : basic<Maximum<std::int8_t>>();
+      return dtype == DType::kU8 ? rare_maximum<std::uint8_t>() : rare_maximum<std::int8_t>();
     case 2:
       return complete<Maximum<std::int16_t>>();
     case 4: {
@@ -78,7 +85,7 @@ pooling::Kernels select_maximum(DType dtype) {
       return kernels;
     }
     default:
-      return basic<Maximum<std::int64_t>>();
+      return rare_maximum<std::int64_t>();
   }
 }
 

@@ -33,6 +33,9 @@ void whole_planes(const WindowSweep& given) {
   R reducer(sweep);
   const auto& [planes, step] = sweep.inner;
   const std::int64_t body = sweep.steps.count * kStep;
+  // A partial load is slow without mask registers, so these read on into the planes that follow.
+  const bool are_adjacent = step.from == body + sweep.rest;
+  const std::int64_t roomy_planes = are_adjacent ? planes - ceil_div(kStep, step.from) : 0;
   const auto first_mark = reducer.mark({.weight = sweep.weight});
   const auto within = R::shift(hn::Iota(hn::RebindToSigned<D>(), 0));
 
@@ -61,8 +64,12 @@ void whole_planes(const WindowSweep& given) {
       }
 #pragma GCC unroll 4
       for (int i = 0; i < kTogether; ++i) {
+        const bool reads_on = !kHasMaskRegisters && first + plane + i < roomy_planes;
         const State ended =
-            reducer.add(states[i], FewLanes{sweep.rest}.load(tag, from[i] + body), mark);
+            reducer.add(states[i],
+                        HWY_LIKELY(reads_on) ? hn::LoadU(tag, from[i] + body)
+                                             : FewLanes{sweep.rest}.load(tag, from[i] + body),
+                        mark);
         reducer.note(ended);
         partial[plane + i] =
             R::moved(select<R>(hn::FirstN(D(), sweep.rest), ended, states[i]), within);

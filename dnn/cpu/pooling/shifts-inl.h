@@ -20,6 +20,13 @@ namespace opsel::dnn::cpu::HWY_NAMESPACE::pool {
 using pooling::Offsets;
 using pooling::ShiftSweep;
 
+// Whole vectors, but none that begins past a row's results. Indices take several.
+struct VectorsOver : AllLanes {
+  HWY_INLINE bool reaches(std::int64_t lane) const { return lane < count; }
+
+  std::int64_t count;
+};
+
 // One vector of each row of results. Only the first and last taps of an axis may be padding, and
 // along the row only with kIsPadded. With a stride of 2, the vector's first half of windows lies in
 // the even lanes and its second in the odd ones, so that a tap needs only a blend.
@@ -132,7 +139,7 @@ struct Shifts {
       Offsets at = start;
       std::array<State, kSide> rows;
       const auto advance = [&](bool is_real, float divisor) OPSEL_INLINED {
-        reducer.store(window, place.to, place.position, AllLanes());
+        reducer.store(window, place.to, place.position, VectorsOver{{}, to_pitch});
 #pragma GCC unroll 3
         for (int i = 0; i < kSide; ++i) {
           rows[i] = i + kStride < kSide        ? rows[i + kStride]
@@ -159,7 +166,7 @@ struct Shifts {
       if (overhangs) advance(false, last_divisor);
       start = start + Offsets{height.input * pitch, height.output * to_pitch};
     }
-    reducer.store(window, place.to, place.position, AllLanes());
+    reducer.store(window, place.to, place.position, VectorsOver{{}, to_pitch});
     next = ahead;
     reducer.finish();
   }

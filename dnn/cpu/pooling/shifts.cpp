@@ -166,8 +166,11 @@ class Shifts final : public PassAlgorithm {
     const auto& [depth, height, width] = pooling.window;
     const double strips =
         steps(pooling.planes()) * steps(width.output, kernels_for(pooling, isa).lanes);
-    const Work each = {.taps = steps(width.kernel * width.stride),
+    const double taps = steps(width.kernel * width.stride);
+    const Work each = {.taps = taps,
                        .merges = steps(width.kernel - 1),
+                       .shuffles = width.stride > 1 ? 2.0 : 0,
+                       .carriers = width.stride > 1 ? taps : 0,  // The second load of each tap.
                        .results = 1};
     return each * (strips * steps(height.output)) + Work{.loops = strips, .calls = 4};
   }

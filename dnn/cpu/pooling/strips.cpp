@@ -3,6 +3,7 @@
 // window is a table of lanes, and so is a backward average.
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <memory>
 #include <utility>
 
@@ -95,7 +96,9 @@ class StripsPass final : public Pass {
         const Run z = {layer, 1, 1, axes_[0].taps(layer)};
         axes_[1].for_each(tile[3], [&](const Run& y) {
           list_rows(sweep, z, y, reinterpret_cast<Tap*>(scratch));
-          pool(sweep, tile, z, y);
+          if (!are_copies(y)) return pool(sweep, tile, z, y);
+          pool(sweep, tile, z, {y.first, 1, 1, y.taps});
+          copy_first_row(sweep, tile, z, y);
         });
       }
     });
@@ -132,6 +135,26 @@ class StripsPass final : public Pass {
     } else {
       sweep.rows = list_taps(pooling_, {z.taps.count, y.taps.count, 1}, sweep.weight, room);
       sweep.divisor = sweep.weight.f64 * static_cast<double>(z.taps.divisor * y.taps.divisor);
+    }
+  }
+
+  // Going backward, the rows within a window are all alike.
+  bool are_copies(const Run& y) const {
+    return pooling_.is_backward && y.source_step == 0 && y.count > 1 && cuts_.piece_count() == 1 &&
+           axes_[2].results() * channels_ > kernels_.lanes;
+  }
+
+  void copy_first_row(const StripSweep& sweep, const Tiles::Tile& tile, const Run& z,
+                      const Run& y) const {
+    const std::int64_t size = size_of(pooling_.dtype);
+    for (std::int64_t plane = tile[1].begin; plane < tile[1].end; ++plane) {
+      std::byte* const first =
+          static_cast<std::byte*>(sweep.to) +
+          (target_.plane(tile[0].begin, plane) + target_.pixel(z.first, y.first, 0)) * size;
+      for (std::int64_t row = 1; row < y.count; ++row) {
+        std::memcpy(first + row * y.step * target_.height * size, first,
+                    axes_[2].results() * channels_ * size);
+      }
     }
   }
 
@@ -214,6 +237,7 @@ class Strips final : public PassAlgorithm {
     const double rows = depth.mean_sources() * height.mean_sources();
     const double columns = steps(width.most_sources());
     const double per_shuffle = isa < Isa::kAvx512 && kernels.lane_bytes != 4 ? 3 : 1;
+    const double per_partial = isa < Isa::kAvx512 ? 0.4 : 1;  // Other kernels call a function.
     const auto [strips, vectors] = StripCuts::estimate(width, channels, kernels.lanes);
     const bool is_short = width.sources() * channels < kernels.lanes;
     const Work line = {
@@ -222,7 +246,7 @@ class Strips final : public PassAlgorithm {
         .shuffles = per_shuffle * columns * vectors,
         .carriers = std::max(columns - kGroup, 0.0) * strips,  // Tables that no register holds.
         .results = strips,
-        .partials = 1 + (is_short ? rows : 0)};
+        .partials = per_partial * (1 + (is_short ? rows : 0))};
     const double layers = steps(pooling.planes() / channels) * steps(depth.results());
     const double tiles = std::max(steps(depth.results()), bytes_of(pooling) / kTileBytes);
     const double distinct = has_short_period(pooling, kernels) ? std::min(strips, 8.0) : strips;
