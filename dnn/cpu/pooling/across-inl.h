@@ -121,7 +121,7 @@ template <class R, int kSide, int kStride>
 HWY_NOINLINE void walk_with(const Sweep& sweep) {
   if (sweep.lanes.count >= kLanes<typename R::D>)
     return Walk<R, AllLanes, kSide, kStride>(sweep, {}).run();
-  Walk<R, FewLanes, kSide, kStride>(sweep, {sweep.lanes.count}).run();
+  Walk<R, FewLanes, kSide, kStride>(sweep, few_lanes(sweep.lanes.count, sweep)).run();
 }
 
 template <class R>

@@ -165,7 +165,7 @@ class Channels final : public PassAlgorithm {
                                  .merges = steps(row.kernel - 1),
                                  .results = 1}
                           : Work{.taps = taps, .results = 1, .loops = 1.0 / kGroup};
-    if (pooling.channels < kernels.lanes) each.partials = each.taps + 1;
+    if (pooling.channels < kernels.lanes) each.partials = each.taps * partial_load(isa) + 1;
     // On average a call repeats some work to fill its last group.
     const double repeated = is_walked ? 0 : std::max(calls * kGroup - vectors, calls);
     return each * (vectors + repeated) +

@@ -28,6 +28,9 @@ struct Work {
   Work operator*(double times) const;
 };
 
+// As a count of partials. Without mask registers, most such loads just read on.
+inline double partial_load(Isa isa) { return isa >= Isa::kAvx512 ? 1 : 0.1; }
+
 // Roughly what one thread takes.
 double nanoseconds_for(const Work& work, const Pooling& pooling, Isa isa);
 

@@ -197,7 +197,7 @@ class LongWindows final : public PassAlgorithm {
         // Rows that start anywhere cost half a load more for each vector.
         .carriers = given.window.width.output > 1 && images.is_dense ? taps / 2 : 0,
         .results = 1,
-        .partials = rests + 1,
+        .partials = rests * partial_load(isa) + 1,
         .loops = rows + pieces};
     const double vectors =
         steps(given.planes() / images.channels) * steps(images.channels, images.kernels.lanes);

@@ -214,7 +214,7 @@ void lookup_with(const StripSweep& sweep) {
       } else if (sweep.row_length >= kLanes<typename R::D>) {
         pool_strip<R, AllLanes, 1, kSide>(sweep, strip, outer, {});
       } else {
-        pool_strip<R, FirstLanes, 1, kSide>(sweep, strip, outer, {sweep.row_length});
+        pool_strip<R, FewLanes, 1, kSide>(sweep, strip, outer, few_lanes(sweep.row_length, sweep));
       }
     }
   }

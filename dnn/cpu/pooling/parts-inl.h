@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "dnn/cpu/pooling/sweep.h"
 #include "dnn/cpu/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -63,7 +64,29 @@ struct CalledFirstLanes : FirstLanes {
   HWY_INLINE CalledFirstLanes after(std::int64_t lanes) const { return {{count - lanes}}; }
 };
 
-using FewLanes = std::conditional_t<kHasMaskRegisters, FirstLanes, CalledFirstLanes>;
+// Better still, it reads on into the elements that follow, up to the end of a dense operand. So a
+// load's other lanes may hold anything.
+struct ReadingOn : CalledFirstLanes {
+  template <class D>
+  HWY_INLINE hn::Vec<D> load(D d, const hn::TFromD<D>* from) const {
+    const std::uintptr_t end = reinterpret_cast<std::uintptr_t>(from) + kLanes<D> * sizeof(*from);
+    if (HWY_LIKELY(end <= readable_end)) return hn::LoadU(d, from);
+    return CalledFirstLanes::load(d, from);
+  }
+
+  std::uintptr_t readable_end;
+};
+
+using FewLanes = std::conditional_t<kHasMaskRegisters, FirstLanes, ReadingOn>;
+
+template <class Part = FewLanes>
+HWY_INLINE Part few_lanes(std::int64_t count, const pooling::Operands& operands) {
+  if constexpr (std::is_same_v<Part, FirstLanes>) {
+    return {count};
+  } else {
+    return {{{count}}, operands.readable_end};
+  }
+}
 
 }  // namespace opsel::dnn::cpu::HWY_NAMESPACE::pool
 HWY_AFTER_NAMESPACE();

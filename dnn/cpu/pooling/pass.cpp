@@ -47,6 +47,22 @@ class PassPlan final : public Plan {
   Slot scratch_;
 };
 
+// The address after the tensor that is read, or 0 if it may have gaps.
+std::uintptr_t end_if_dense(const Pooling& pooling, const void* source) {
+  const PoolStrides& strides = pooling.is_backward ? pooling.pooled : pooling.image;
+  const auto side = pooling.is_backward ? &Axis::output : &Axis::input;
+  const auto& [depth, height, width] = pooling.window;
+  const std::int64_t pixels = depth.*side * height.*side * width.*side;
+  const std::int64_t image = pixels * pooling.channels;
+  const bool is_first = strides.width == 1 && (strides.channel == pixels || pooling.channels == 1);
+  const bool is_last = strides.channel == 1 && strides.width == pooling.channels;
+  if (!(is_first || is_last) || !has_flat_planes(pooling.window, strides, side) ||
+      (strides.batch != image && pooling.batch > 1)) {
+    return 0;
+  }
+  return reinterpret_cast<std::uintptr_t>(source) + pooling.batch * image * size_of(pooling.dtype);
+}
+
 }  // namespace
 
 std::int64_t Pass::reserve(std::int64_t bytes) {
@@ -194,6 +210,7 @@ Operands operands_of(const Pooling& pooling, const Pointers& data) {
     const auto taps = static_cast<std::uint64_t>(most_taps(pooling.window));
     operands.weight = Weight(1 / static_cast<double>(std::bit_ceil(taps)));
   }
+  operands.readable_end = end_if_dense(pooling, operands.from);
   return operands;
 }
 

@@ -33,9 +33,6 @@ void whole_planes(const WindowSweep& given) {
   R reducer(sweep);
   const auto& [planes, step] = sweep.inner;
   const std::int64_t body = sweep.steps.count * kStep;
-  // A partial load is slow without mask registers, so these read on into the planes that follow.
-  const bool are_adjacent = step.from == body + sweep.rest;
-  const std::int64_t roomy_planes = are_adjacent ? planes - ceil_div(kStep, step.from) : 0;
   const auto first_mark = reducer.mark({.weight = sweep.weight});
   const auto within = R::shift(hn::Iota(hn::RebindToSigned<D>(), 0));
 
@@ -64,12 +61,8 @@ void whole_planes(const WindowSweep& given) {
       }
 #pragma GCC unroll 4
       for (int i = 0; i < kTogether; ++i) {
-        const bool reads_on = !kHasMaskRegisters && first + plane + i < roomy_planes;
         const State ended =
-            reducer.add(states[i],
-                        HWY_LIKELY(reads_on) ? hn::LoadU(tag, from[i] + body)
-                                             : FewLanes{sweep.rest}.load(tag, from[i] + body),
-                        mark);
+            reducer.add(states[i], few_lanes(sweep.rest, sweep).load(tag, from[i] + body), mark);
         reducer.note(ended);
         partial[plane + i] =
             R::moved(select<R>(hn::FirstN(D(), sweep.rest), ended, states[i]), within);
@@ -83,7 +76,7 @@ void whole_planes(const WindowSweep& given) {
                                 R::lanewise(odd, partial[2 * i], partial[2 * i + 1]));
       }
     }
-    reducer.store(divided<R>(partial[0], sweep.divisor), at.to, 0, FewLanes{count});
+    reducer.store(divided<R>(partial[0], sweep.divisor), at.to, 0, few_lanes(count, sweep));
   }
   reducer.finish();
 }
@@ -170,7 +163,8 @@ struct LongWindows {
         if (i < left) step(states[i], from, mark);
       }
       if (has_rest)
-        rests = reducer.add(rests, FirstLanes{sweep.rest}.load(typename R::RawTag(), from), mark);
+        rests =
+            reducer.add(rests, few_lanes(sweep.rest, sweep).load(typename R::RawTag(), from), mark);
     }
     reducer.note(rests);
     State all = select<R>(hn::FirstN(D(), sweep.rest), rests, empty);
@@ -208,7 +202,7 @@ struct LongWindows {
     const std::int64_t last = std::max<std::int64_t>(sweep.channels - kStep, 0);
     const auto store = [&](State result, std::int64_t channel) OPSEL_INLINED {
       reducer.store(result, at.to + channel, at.position,
-                    FewLanes{std::min(sweep.channels, kStep)});
+                    few_lanes(std::min(sweep.channels, kStep), sweep));
     };
     std::array<Total<R>, kMostVectors> totals;
     const std::int64_t row_count = std::ssize(sweep.rows);

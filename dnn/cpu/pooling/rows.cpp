@@ -101,7 +101,7 @@ class Rows final : public PassAlgorithm {
     const double carriers = rows * steps(width.input, lanes);
     const double tiles =
         std::max(steps(depth.output), carriers * steps(lanes * kernels.carrier_bytes) / kTileBytes);
-    return StagedPass::work_down(pooling, width.input < lanes) * carriers +
+    return StagedPass::work_down(pooling, isa, width.input < lanes) * carriers +
            along * (rows * steps(width.output, lanes)) +
            Work{.loops = rows * (slides_down(pooling.window) ? 0.5 : 1),
                 .calls = tiles * (2 + (slides_down(pooling.window) ? 1 : Runs(height).count()))};

@@ -144,7 +144,7 @@ class Separable final : public PassAlgorithm {
     const double results =
         rows * across *
         (is_slid ? kGroup * steps(width.results(), kGroup) : steps(width.results()));
-    const Work down = StagedPass::work_down(pooling, is_partial && !is_flat);
+    const Work down = StagedPass::work_down(pooling, isa, is_partial && !is_flat);
     // A call repeats some work to fill its last group.
     return down * (carriers + calls_down * kGroup / 2) +
            along * std::max(results, calls_along * kGroup) +

@@ -35,13 +35,13 @@ Availability StagedPass::accepts(const Pooling& pooling, Isa isa, std::int64_t c
   return kAvailable;
 }
 
-Work StagedPass::work_down(const Pooling& pooling, bool is_partial) {
+Work StagedPass::work_down(const Pooling& pooling, Isa isa, bool is_partial) {
   const auto [depth, height, width] = runs_of(pooling);
   const bool is_slid = slides_down(pooling.window);
   Work work = {
       .taps = depth.mean_sources() * height.mean_sources(), .carriers = 1, .loops = 1.0 / kGroup};
   if (is_slid) work.taps = (work.taps + kGroup - 1) / kGroup;
-  if (is_partial) work.partials = work.taps + 1;
+  if (is_partial) work.partials = work.taps * partial_load(isa) + 1;
   return is_slid ? work * (kGroup * steps(height.results(), kGroup) / steps(height.results()))
                  : work;
 }

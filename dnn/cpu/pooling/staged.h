@@ -21,7 +21,7 @@ class StagedPass : public Pass {
   static Availability accepts(const Pooling& pooling, Isa isa, std::int64_t columns);
 
   // Of the first stage, for one vector of carriers.
-  static Work work_down(const Pooling& pooling, bool is_partial);
+  static Work work_down(const Pooling& pooling, Isa isa, bool is_partial);
 
  protected:
   // One thread's state.

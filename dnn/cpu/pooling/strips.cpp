@@ -246,7 +246,7 @@ class Strips final : public PassAlgorithm {
         .shuffles = per_shuffle * columns * vectors,
         .carriers = std::max(columns - kGroup, 0.0) * strips,  // Tables that no register holds.
         .results = strips,
-        .partials = per_partial * (1 + (is_short ? rows : 0))};
+        .partials = per_partial + (is_short ? rows * partial_load(isa) : 0)};
     const double layers = steps(pooling.planes() / channels) * steps(depth.results());
     const double tiles = std::max(steps(depth.results()), bytes_of(pooling) / kTileBytes);
     const double distinct = has_short_period(pooling, kernels) ? std::min(strips, 8.0) : strips;

@@ -68,6 +68,7 @@ struct Operands {
   std::atomic<bool>* met_nan = nullptr;
   Weight weight = {};
   double divisor = 1;
+  std::uintptr_t readable_end = 0;  // Of `from`, if it has no gaps.
 };
 
 // For the kernels in which each lane has windows of its own.

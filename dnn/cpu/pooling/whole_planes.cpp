@@ -72,7 +72,7 @@ class WholePlanes final : public PassAlgorithm {
                         .shuffles = 2,
                         .carriers = 2,
                         .results = 1 / steps(lanes),
-                        .partials = isa >= Isa::kAvx512 ? 1.0 : 0,
+                        .partials = partial_load(isa),
                         .loops = 1.0 / kGroup};
     const Pooling merged = with_merged_planes(pooling);
     return (plane * (kGroup * steps(merged.channels, kGroup)) + Work{.calls = 1}) *

@@ -136,7 +136,7 @@ HWY_NOINLINE void run(const Sweep& sweep) {
   if (sweep.lanes.count >= kLanes<typename R::D>) {
     for_each_group(Kernel<R, AllLanes, kVariant>(sweep, {}));
   } else {
-    for_each_group(Kernel<R, FewLanes, kVariant>(sweep, {sweep.lanes.count}));
+    for_each_group(Kernel<R, FewLanes, kVariant>(sweep, few_lanes(sweep.lanes.count, sweep)));
   }
 }
 
