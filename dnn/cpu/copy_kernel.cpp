@@ -62,19 +62,45 @@ struct Copier {
                                  column * copy.to_column_stride);
   }
 
-  // Words made of narrower elements may be misaligned, and without masked loads Highway would read
-  // them as scalars.
-  static HWY_INLINE hn::Vec<D> load_first(const From* from, std::int64_t count) {
-    if constexpr (std::is_same_v<From, float> && HWY_MEM_OPS_MIGHT_FAULT != 0) {
-      const auto* bytes = reinterpret_cast<const std::uint8_t*>(from);
-      return hn::BitCast(D(),
-                         hn::LoadN(hn::Repartition<std::uint8_t, D>(), bytes, count * kFromSize));
-    } else {
-      return load_wide(D(), from, count);
+  // Words made of narrower elements may be misaligned, so short vectors are loaded as bytes.
+  template <class T, class Tag>
+  static HWY_INLINE hn::Vec<Tag> load_short(Tag d, const std::byte* from) {
+    const hn::Rebind<T, Tag> narrow;
+    const hn::Repartition<std::uint8_t, decltype(narrow)> bytes;
+    return widen<T>(
+        d, hn::BitCast(narrow, hn::LoadU(bytes, reinterpret_cast<const std::uint8_t*>(from))));
+  }
+
+  // A short vector is rounded as a whole one, so that every path gives the same NaN.
+  template <class Tag>
+  static HWY_INLINE void store_short(Tag /*d*/, hn::Vec<Tag> values, std::byte* to) {
+    const hn::Repartition<std::uint8_t, hn::Rebind<To, Tag>> bytes;
+    const auto rounded = narrow<To>(D(), hn::ResizeBitCast(D(), values));
+    hn::StoreU(hn::ResizeBitCast(bytes, rounded), bytes, reinterpret_cast<std::uint8_t*>(to));
+  }
+
+  // Rows of less than twice kWidth, each as two short vectors that may overlap.
+  template <std::int64_t kWidth>
+  static void by_short_rows(const MatrixCopy& given) {
+    if constexpr (kWidth > 1) {
+      if (given.columns < kWidth) return by_short_rows<kWidth / 2>(given);
+    }
+    const hn::FixedTag<Lane, kWidth> d;
+    MatrixCopy copy = given;
+    const std::int64_t last = copy.columns - kWidth;
+    for (; copy.rows > 0;
+         --copy.rows, copy.from += copy.from_row_stride, copy.to += copy.to_row_stride) {
+      store_short(d, load_short<From>(d, copy.from), copy.to);
+      if (kWidth == 1 || last == 0) continue;
+      store_short(d, load_short<From>(d, copy.from + last * kFromSize), copy.to + last * kToSize);
     }
   }
 
   static void by_rows(const MatrixCopy copy) {
+    if constexpr (!kMasks) {
+      if (copy.columns == 0) return;
+      if (copy.columns < kStep) return by_short_rows<kStep / 2>(copy);
+    }
     const D d;
     // The hardware does not follow short rows that lie far apart.
     constexpr std::int64_t kRowsAhead = 16;
@@ -91,10 +117,10 @@ struct Copier {
       for (; i + kStep <= copy.columns; i += kStep) store_narrow(d, load_wide(d, from + i), to + i);
       const std::int64_t rest = copy.columns - i;
       if (rest <= 0) continue;
-      if (!kMasks && i > 0) {
-        store_narrow(d, load_wide(d, from + copy.columns - kStep), to + copy.columns - kStep);
+      if constexpr (kMasks) {
+        store_narrow(d, load_wide(d, from + i, rest), to + i, rest);
       } else {
-        store_narrow(d, load_first(from + i, rest), to + i, rest);
+        store_narrow(d, load_wide(d, from + copy.columns - kStep), to + copy.columns - kStep);
       }
     }
   }
@@ -110,7 +136,7 @@ struct Copier {
 #pragma GCC unroll 16
     for (int i = 0; i < kStep; ++i) {
       const auto* line = reinterpret_cast<const From*>(from);
-      lines[i] = kWhole ? load_wide(d, line) : load_first(line, rows);
+      lines[i] = kWhole ? load_wide(d, line) : load_wide(d, line, rows);
       // Past the edge, the last column is repeated.
       from = unrelated(from) + (kWhole || i + 1 < columns ? copy.from_column_stride : 0);
     }
@@ -161,14 +187,13 @@ struct Copier {
   // A block of one column, and above it that of the column `apart` bytes on, if there is room.
   template <class T, class Tag>
   static HWY_INLINE hn::Vec<Tag> load_blocks(Tag d, const std::byte* from, std::int64_t apart) {
-    const hn::Rebind<T, Tag> narrow;
-    // Words made of narrower elements may be misaligned, so they go as bytes.
-    const hn::Repartition<std::uint8_t, decltype(narrow)> all;
-    const auto* bytes = reinterpret_cast<const std::uint8_t*>(from);
     if constexpr (kLanes<Tag> == kBlock) {
-      return widen<T>(d, hn::BitCast(narrow, hn::LoadU(all, bytes)));
+      return load_short<T>(d, from);
     } else {
+      const hn::Rebind<T, Tag> narrow;
+      const hn::Repartition<std::uint8_t, decltype(narrow)> all;
       const hn::Half<decltype(all)> half;
+      const auto* bytes = reinterpret_cast<const std::uint8_t*>(from);
       const auto both = hn::Combine(all, hn::LoadU(half, bytes + apart), hn::LoadU(half, bytes));
       return widen<T>(d, hn::BitCast(narrow, both));
     }
@@ -199,7 +224,7 @@ struct Copier {
           const auto pairs = hn::BitCast(hn::Repartition<From, Tag>(), line);
           line = i % 2 == 0 ? hn::PromoteEvenTo(d, pairs) : hn::PromoteOddTo(d, pairs);
         }
-        store_narrow(d, line, reinterpret_cast<To*>(to));
+        store_short(d, line, to);
       }
     };
     for (std::int64_t next = 0; next < copy.columns; next += kWidth) {

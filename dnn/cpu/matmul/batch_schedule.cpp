@@ -153,11 +153,15 @@ class TransposedAlgorithm final : public BatchAlgorithm {
     const std::int64_t rows = a.shape[-2];
     const std::int64_t depth = a.shape[-1];
     const std::int64_t lanes = f32_lanes(machine.isa);
-    if (a.strides[-2] == 1) return rows >= (depth > 4 ? lanes / 2 : lanes);
+    // Without masks, less than a vector of them would have to be copied.
+    const bool takes_part = depth > 4 && (machine.isa >= Isa::kAvx512 || depth <= kShortDepth);
+    if (a.strides[-2] == 1) return rows >= (takes_part ? lanes / 2 : lanes);
     return rows >= lanes && depth > 4 && depth <= lanes;
   }
 
  private:
+  static constexpr std::int64_t kShortDepth = 32;
+
   bool is_transposed() const override { return true; }
 };
 

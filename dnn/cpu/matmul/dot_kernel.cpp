@@ -70,8 +70,8 @@ class DotsOf {
     if constexpr (kWidens) {
       return hn::MulAdd(a, b, sum);
     } else if constexpr (kIsSplit) {
-      sum = hn::MulAdd(hn::PromoteEvenTo(D(), a), hn::PromoteEvenTo(D(), b), sum);
-      return hn::MulAdd(hn::PromoteOddTo(D(), a), hn::PromoteOddTo(D(), b), sum);
+      sum = in_register(hn::MulAdd(hn::PromoteEvenTo(D(), a), hn::PromoteEvenTo(D(), b), sum));
+      return in_register(hn::MulAdd(hn::PromoteOddTo(D(), a), hn::PromoteOddTo(D(), b), sum));
     } else if constexpr (kIsPaired) {
       V unused = hn::Zero(D());
       return hn::ReorderWidenMulAccumulate(D(), a, b, sum, unused);

@@ -8,8 +8,8 @@
 namespace opsel::dnn::cpu {
 
 // The dot product of each row of a with each column of b, both contiguous. Strides count bytes.
-// The sums must have room for a multiple of 16 rows and columns. A single column may be contiguous,
-// since its rows are written in order.
+// The sums must have room for a multiple of 16 rows and columns. Short rows may lie end to end,
+// since whatever is written past one is overwritten by the next.
 struct Dots {
   const std::byte* a;
   std::int64_t a_stride;

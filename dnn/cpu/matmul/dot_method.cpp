@@ -16,6 +16,7 @@ using enum Product::Part;
 constexpr std::int64_t kRows = 32;
 constexpr std::int64_t kColumns = 128;
 constexpr std::int64_t kRowsOfOneColumn = 512;
+constexpr std::int64_t kShortRow = 8;
 
 // The rows of a, or the columns of b. Unless they are contiguous, a few at a time are copied.
 class Lines {
@@ -78,8 +79,9 @@ class DotMultiplier final : public Multiplier {
       const std::byte* const a = a_.load(block.origin[kA], row, rows, block, scratch + a_copy_);
       for (std::int64_t done = 0; done < block.columns; done += kColumns) {
         const std::int64_t columns = std::min(kColumns, block.columns - done);
-        // A single column's sums lie end to end, which fills the epilogue's vectors.
-        const std::int64_t stride = columns == 1 ? size_of(epilogue_.sum) : sums_stride_;
+        // Short rows of sums lie end to end, which fills the epilogue's vectors.
+        const std::int64_t stride =
+            columns < kShortRow ? columns * size_of(epilogue_.sum) : sums_stride_;
         kernel_({a, a_.stride(), b + done * b_.stride(), b_.stride(), scratch, stride, rows,
                  columns, block.depth});
         epilogue_.apply(block, {scratch, stride, 0, row, rows, block.column + done, columns});

@@ -148,6 +148,11 @@ void PackedMultiplier::repack(const Block& block, const std::byte* from, std::in
   Tile& tile = pass.tile;
   tile.prefetch = {tile.b.data, 0, 0};
   tile.prefetch_gap = 0;
+  if (streams_ && pass.is_in_place && panels.across > 1 && panels.k + tile.depth < block.depth) {
+    const std::int64_t bytes = tile.depth * b_.row_stride;
+    tile.prefetch = {tile.b.data + bytes, b_.row_stride / (2 * panels.across * tiles), 0};
+    tile.prefetch_gap = bytes / 2;
+  }
   if (tiles == 1 || panels.across > 1) return;
   // Memory that may not be mapped is left alone, since each prefetch of it is slow.
   const std::int64_t next_column = panels.column + panels.columns;
@@ -209,9 +214,10 @@ void PackedMultiplier::aim_at_next_rows(Tile& tile, std::int64_t share, std::int
   if (!is_final) return false;
   if (panels.k == 0) {
     // Sums that are final at once all pass through one small place. Narrow rows of them lie end to
-    // end, which fills the epilogue's vectors.
+    // end, which fills the epilogue's vectors. Each overwrites what the last one stored past its
+    // end.
     const std::int64_t width = panels.width();
-    const bool is_narrow = tiles.masks && width < tiles.lanes;
+    const bool is_narrow = width < tiles.lanes;
     const std::int64_t stride =
         size * (is_narrow ? width : (width + tiles.lanes - 1) & -tiles.lanes);
     tile.to = {sums, stride, pass.rows * stride};
@@ -234,7 +240,8 @@ void PackedMultiplier::aim_at_next_rows(Tile& tile, std::int64_t share, std::int
 
   // A kernel's run goes across the products, else across the panels, else down the rows.
   const bool runs_down = block.count == 1 && across == 1;
-  const bool prefetches_rows = across > 1 && pass.is_in_place && k + tile.depth < block.depth;
+  const bool prefetches_rows =
+      across > 1 && pass.is_in_place && !streams_ && k + tile.depth < block.depth;
   const std::byte* const a = tile.a.data;
   if (across > 1) {
     tile.a.next = 0;

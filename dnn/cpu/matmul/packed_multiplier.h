@@ -73,6 +73,7 @@ class PackedMultiplier final : public Multiplier {
   std::int64_t shallow_depth_ = 0;
   std::int64_t shallow_columns_ = 0;
   bool sweeps_ = false;    // In place, b is read a few whole rows at a time.
+  bool streams_ = false;   // Those rows lie end to end, and the next few are prefetched in order.
   std::int64_t b_offset_;  // In the scratch.
   std::int64_t sums_offset_;
   std::int64_t added_offset_;

@@ -19,6 +19,10 @@ constexpr std::int64_t kShallowPanelBytes = 16 << 10;
 constexpr std::int64_t kShallowRunBytes = 3584;
 // So few rows of a shallow output, or of a panel made from a, stay in the cache.
 constexpr std::int64_t kShortPassRows = 240;
+// With so few rows, passing over this many panels of a b this large takes much of the time.
+constexpr std::int64_t kStreamedRows = 12;
+constexpr std::int64_t kStreamedPanels = 8;
+constexpr std::int64_t kStreamedBytes = 32 << 10;
 constexpr std::int64_t kMaxCopiedDepth = 8192;
 // Small products run several at a time, in about this much of the first-level cache.
 constexpr std::int64_t kSmallProductBytes = 32 << 10;
@@ -46,7 +50,13 @@ PackedMultiplier::PackedMultiplier(const Work& work, const Blocking& blocking,
     packer_.emplace(b_, tiles_->b_type, *tiles_, machine.isa);
     if (forms.in_place && b_.has_contiguous_rows()) {
       in_place_ = &tile_kernels(machine.isa, *forms.in_place);
-      sweeps_ = std::abs(b_.row_stride) > 8 * kLine;
+      const bool has_long_rows = std::abs(b_.row_stride) > 8 * kLine;
+      // A narrow tile takes too little of each short row for the hardware to fetch b in time.
+      streams_ = !has_long_rows && !tiles_->masks && product.columns >= kStreamedPanels * panel &&
+                 b_.row_stride == product.columns * b_.column_stride &&
+                 work.typical_rows <= kStreamedRows &&
+                 work.typical_depth * b_.row_stride > kStreamedBytes;
+      sweeps_ = has_long_rows || streams_;
     }
   }
   const bool is_shallow = work.typical_depth * size_of(tiles_->a_type) <= kShallowBytes;
@@ -101,10 +111,12 @@ void PackedMultiplier::lay_out_scratch(const Work& work) {
       flat_columns *
       std::clamp<std::int64_t>(kSweepSumBytes / (swept_rows * sum_size * flat_columns), 2, 32);
   if (blocking_.is_frugal) wide_columns_ = flat_columns;
-  if (!blocking_.is_frugal && columns >= kShallowPanels * column_step) {
-    shallow_depth_ = std::min(depth, kShallowBytes / a_size);
-    const std::int64_t terms =
-        std::clamp<std::int64_t>(work.typical_depth, 1, kShallowBytes / a_size);
+  // Tiles without masks are also small. One call for several of them pays in more products.
+  const std::int64_t fewest_panels = tiles_->masks ? kShallowPanels : 2;
+  const std::int64_t deepest = (tiles_->masks ? 1 : 2) * kShallowBytes / a_size;
+  if (!blocking_.is_frugal && columns >= fewest_panels * column_step) {
+    shallow_depth_ = std::min(depth, deepest);
+    const std::int64_t terms = std::clamp<std::int64_t>(work.typical_depth, 1, deepest);
     const std::int64_t most = std::min(kShallowPanelBytes / (terms * size_of(tiles_->b_type)),
                                        kShallowRunBytes / sum_size);
     shallow_columns_ = std::max(flat_columns, most / flat_columns * flat_columns);

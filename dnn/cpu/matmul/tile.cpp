@@ -1,5 +1,6 @@
 #include "dnn/cpu/matmul/tile.h"
 
+#include <algorithm>
 #include <type_traits>
 #include <utility>
 
@@ -77,6 +78,10 @@ class TileOf {
   static constexpr std::int64_t kLaneBytes = sizeof(typename Form::B);
   static constexpr std::int64_t kVectorBytes = kLanes<D> * kLaneBytes;
 
+  // The sums, the held side and one vector of the passing side.
+  static constexpr bool kCrowded =
+      kRows * kVectors + std::min(kRows, kVectors) + 1 >= HWY_REGISTERS;
+
   static constexpr bool is_masked(int i) { return kMasks && i % kVectors == kVectors - 1; }
 
   // Without masks, a ragged last vector moves back by this many lanes, over sums that it repeats.
@@ -96,8 +101,9 @@ class TileOf {
     const std::int64_t lanes = tile.last_lanes * Form::kLanesPerColumn;
     const std::byte* from = b + i / Form::kPanelVectors * tile.b_panel +
                             i % Form::kPanelVectors * kVectorBytes - overlap(i, lanes) * kLaneBytes;
-    return is_masked(i) ? Form::b(Columns<true>{from, tile.b.stride, lanes}, part, available)
-                        : Form::b(Columns<false>{from, tile.b.stride, 0}, part, available);
+    return is_masked(i)
+               ? Form::b(Columns<true>{from, tile.b.stride, lanes}, part, available)
+               : Form::b(Columns<false, kCrowded>{from, tile.b.stride, 0}, part, available);
   }
 
   static HWY_INLINE void step(const Tile& tile, const std::byte* a, const std::byte* b,

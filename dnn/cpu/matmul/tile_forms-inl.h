@@ -40,13 +40,15 @@ HWY_INLINE hn::Vec<D> load_factors(D d, const T* from) {
   }
 }
 
-// The source of one vector of b: whole, or only its first `lanes` columns.
-template <bool kMasked>
+// The source of one vector of b: whole, or only its first `lanes` columns. A crowded tile has no
+// register for a constant.
+template <bool kMasked, bool kCrowded = false>
 struct Columns {
   template <class T, class D>
   HWY_INLINE hn::Vec<D> load(D d, std::int64_t offset = 0) const {
     const auto* from = reinterpret_cast<const T*>(start + offset);
-    return in_register(kMasked ? load_wide(d, from, lanes) : load_factors(d, from));
+    if (kMasked) return in_register(load_wide(d, from, lanes));
+    return in_register(kCrowded ? load_wide(d, from) : load_factors(d, from));
   }
 
   const std::byte* start;
@@ -124,6 +126,11 @@ struct ComplexForm : PlainForm<Real> {
     const hn::ScalableTag<Real> d;
     const auto b = from.template load<Real>(d);
     return part == 0 ? b : hn::Xor(hn::Reverse2(d, b), hn::OddEven(hn::Zero(d), hn::SignBit(d)));
+  }
+  // GCC would put off the first part's products until the second's, and run out of registers.
+  template <class V>
+  static HWY_INLINE V multiply_add(V a, V b, V sum) {
+    return HWY_REGISTERS < 32 ? in_register(hn::MulAdd(a, b, sum)) : hn::MulAdd(a, b, sum);
   }
 };
 

@@ -29,12 +29,13 @@ struct TinyRun {
   Matrices a;
   Matrices b;  // Each dense, either way round. After the last, kTinyOverread more may be read.
   float* out;
-  float alpha;
-  const float* added;  // A whole vector, for each row.
+  // The sums can be finished on their way out: times alpha plus a row, padded to a whole vector.
+  const float* added = nullptr;  // Null skips alpha too.
+  float alpha = 1;
 };
 
 using TinyKernel = void (*)(const TinyRun&);
 
-TinyKernel tiny_kernel(Isa isa, std::int64_t depth);
+TinyKernel tiny_kernel(Isa isa, std::int64_t depth, std::int64_t columns);
 
 }  // namespace opsel::dnn::cpu

@@ -13,7 +13,7 @@ namespace {
 using enum Product::Part;
 
 // The most elements of a, of b and of the sums that are staged at once.
-constexpr std::int64_t kStaged = 1024;
+constexpr std::int64_t kStaged = 2048;
 constexpr std::int64_t kSize = sizeof(float);
 
 // Copies matrices as dense f32, each the way round that it lies.
@@ -49,7 +49,7 @@ class TinyMultiplier final : public Multiplier {
         a_stager_(work.product[kA], isa),
         b_stager_(work.unpanelled_b(), isa),
         epilogue_(work.product, isa),
-        kernel_(tiny_kernel(isa, work.product.depth)),
+        kernel_(tiny_kernel(isa, work.product.depth, work.product.columns)),
         round_(copy_kernel(isa, DType::kF32, epilogue_.out.dtype)),
         rows_(kStaged / std::max(work.product.depth, work.product.columns)) {
     const Product& product = work.product;
@@ -72,12 +72,11 @@ class TinyMultiplier final : public Multiplier {
                           (block.count == 1 || block.next[kOut] == block.rows * line);
     const bool finishes = is_dense && epilogue_.is_affine &&
                           (block.count == 1 || !epilogue_.bias.is_read || block.next[kBias] == 0);
-    // Only a negative zero leaves every sum as it is.
     std::array<float, kMaxTileLanes> added;
-    added.fill(finishes ? 0.0F : -0.0F);
-    TinyRun run{block.count, 0, block.columns, {}, {}, sums, 1, added.data()};
+    TinyRun run{block.count, 0, block.columns, {}, {}, sums};
     if (finishes && !epilogue_.only_rounds) {
       epilogue_.make_added(block, 0, block.columns, reinterpret_cast<std::byte*>(added.data()));
+      run.added = added.data();
       run.alpha = static_cast<float>(epilogue_.alpha);
     }
     run.b = b_stager_.stage(block.origin[kB] + b_offset_, block.next[kB], block.count, block.depth,

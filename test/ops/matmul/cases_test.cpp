@@ -169,8 +169,34 @@ TEST(Matmul, ShallowAndNarrowProducts) {
   }
 }
 
+// Without masks, the last vector moves back or runs over, in each of these ways.
+TEST(Matmul, RaggedColumns) {
+  for (const Name type : kFloats) {
+    for (const Name form : kWeightForms) {
+      for (const int columns : {3, 7, 13, 19, 43}) {
+        check_everywhere(parse(concat("matmul a=", type, ":3x13x9 b=", type, ":3x9x", columns, form,
+                                      " bias=f32:", columns)));
+      }
+    }
+  }
+}
+
+// More than are staged at once, and a few rows against a b that is streamed.
+TEST(Matmul, LongRunsOfSmallProducts) {
+  for (const Name problem :
+       {"a=f32:600x3x5 b=f32:600x5x3:t", "a=bf16:90x7x8:t b=bf16:90x8x7 bias=bf16:7 alpha=2",
+        "a=f16:2500x3:t b=f16:3x2:const", "a=f32:5x2 b=bf16:300x2x4 activation=relu",
+        "a=f32:2x7x150 b=f32:2x150x125", "a=f16:1x300 b=f16:300x139"}) {
+    check_everywhere(parse(concat("matmul ", problem)));
+  }
+}
+
 TEST(Matmul, TheBiasMayBeTheOutput) {
-  check_everywhere(parse("matmul a=f32:40x600 b=f32:600x70 bias=f32:40x70"), {.in_place = true});
+  for (const Name problem :
+       {"a=f32:40x600 b=f32:600x70 bias=f32:40x70", "a=f32:9x20 b=f32:20x33:t bias=f32:9x33",
+        "a=f32:1x20 b=f32:20x35 bias=f32:1x35", "a=f32:1x4 b=f32:4x3 bias=f32:1x3"}) {
+    check_everywhere(parse(concat("matmul ", problem)), {.in_place = true});
+  }
 }
 
 TEST(Matmul, EqualWorkHasOneKey) {
