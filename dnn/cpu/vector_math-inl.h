@@ -28,7 +28,10 @@ HWY_INLINE hn::Vec<D> exp_bounded(D d, hn::Vec<D> x) {
     // Adding 1.5 * 2^23 rounds to an integer, which lands in the low bits.
     const auto biased = hn::MulAdd(x, at(1.442695F), at(0x1.8p23F));
     const auto power = hn::Sub(biased, at(0x1.8p23F));
-    const auto r = hn::MulAdd(power, at(2.1219444e-4F), hn::MulAdd(power, at(-0.693359375F), x));
+    // A fused product is exact, and f32 happens to hold the logarithm of 2 to within 2e-9.
+    const auto r = HWY_NATIVE_FMA ? hn::MulAdd(power, at(-0.6931472F), x)
+                                  : hn::MulAdd(power, at(2.1219444e-4F),
+                                               hn::MulAdd(power, at(-0.693359375F), x));
     const auto square = hn::Mul(r, r);
     const auto high =
         hn::MulAdd(square, at(0.0013814602F), hn::MulAdd(r, at(0.008368716F), at(0.04166839F)));

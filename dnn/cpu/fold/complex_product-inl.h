@@ -32,6 +32,9 @@ struct GrowingComplex {
   static HWY_INLINE V norm(V real, V imaginary) {
     return hn::MulAdd(real, real, hn::Mul(imaginary, imaginary));
   }
+  static HWY_INLINE Term factors(V real, V imaginary) {
+    return {real, imaginary, hn::Max(norm(real, imaginary), hn::Set(D(), 1))};
+  }
   static HWY_INLINE Term identity() { return {hn::Set(D(), 1), hn::Zero(D()), hn::Set(D(), 1)}; }
   static HWY_INLINE Term apply(Term earlier, Term later) {
     return {hn::NegMulAdd(earlier.imaginary, later.imaginary, hn::Mul(earlier.real, later.real)),
@@ -53,9 +56,26 @@ struct GrowingComplex {
     };
     const V lower = half(0);
     const V upper = half(kLanes<D>);
-    const V real = hn::ConcatEven(D(), upper, lower);
-    const V imaginary = hn::ConcatOdd(D(), upper, lower);
-    return {real, imaginary, hn::Max(norm(real, imaginary), hn::Set(D(), 1))};
+    return factors(hn::ConcatEven(D(), upper, lower), hn::ConcatOdd(D(), upper, lower));
+  }
+
+  // An element of each line, where line(i) gives its address.
+  template <class Line>
+  static HWY_INLINE Term column(Line line) {
+    const V even = every_other(D(), line, 0);
+    const V odd = every_other(D(), line, 1);
+    return factors(hn::InterleaveLower(D(), even, odd), hn::InterleaveUpper(D(), even, odd));
+  }
+
+  template <class Tag, class Line>
+  static HWY_INLINE hn::Vec<Tag> every_other(Tag d, Line line, int first) {
+    if constexpr (kLanes<Tag> == 2) {
+      return hn::LoadU(d, reinterpret_cast<const double*>(line(first)));
+    } else {
+      const hn::Half<Tag> half;
+      return hn::Combine(d, every_other(half, line, first + (kLanes<Tag> / 2)),
+                         every_other(half, line, first));
+    }
   }
 
   static HWY_INLINE Term in_pairs(Term first, Term second) {
@@ -122,6 +142,7 @@ struct ComplexProduct {
                                      std::int64_t lines) {
     auto* products = states.plane<State>();
     const auto after = Short::apply(Short().term(products, lines), Short::checked(totals));
+    if (lines == kLanes<D>) return Short::store(Short::near_one(after), products);
     std::array<State, kLanes<D>> results;
     Short::store(Short::near_one(after), results.data());
     std::copy_n(results.begin(), lines, products);

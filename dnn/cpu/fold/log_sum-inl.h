@@ -25,9 +25,22 @@ struct ShiftedSum {
   using V = hn::Vec<D>;
   static constexpr std::int64_t kBlock = kFoldBlock;
   static constexpr int kGroup = 4;
+  // A shift moves only by a margin, so that the roundings of rescaled sums fade and do not add up.
+  static constexpr L kMargin = 4;
 
   static HWY_INLINE Combiner::State take_block(Combiner::State state, const L* x,
                                                std::int64_t count) {
+    if (!kHasCheapMasks && std::isfinite(state.shift)) {
+      // The shift so far mostly serves, which saves the first pass. A NaN shows where it does not.
+      const V shift = hn::Set(D(), static_cast<L>(state.shift));
+      const auto terms = mapped<Sum<L>>([shift](V v, int /*vector*/) OPSEL_INLINE_LAMBDA {
+        const V gap = hn::Sub(v, shift);
+        return hn::IfThenElse(hn::Le(gap, hn::Set(D(), kMargin)), exp_bounded(D(), gap),
+                              hn::NaN(D()));
+      });
+      const L sum = terms.total(fold_run(terms, x, count));
+      if (!std::isnan(sum)) return {state.shift, state.sum + sum};
+    }
     L shift = Largest::total(fold_run(Largest(), x, count));
     // Keeping the shift so far saves rescaling.
     if (state.shift > shift) shift = static_cast<L>(state.shift);
@@ -39,11 +52,10 @@ struct ShiftedSum {
     return state.sum == 0 ? Combiner::State{shift, sum} : Combiner::combine(state, {shift, sum});
   }
 
-  // A shift moves only by a margin, so that the roundings of rescaled sums fade and do not add up.
   template <class Strip>
   static HWY_INLINE void take_strip(States states, const Strip& strip) {
     const D d;
-    const V margin = hn::Set(d, 4);
+    const V margin = hn::Set(d, kMargin);
     auto shifts = strip.fold(Largest());
     unrolled<Strip::kVectors>([&](int k) OPSEL_INLINE_LAMBDA {
       const ManyLines<double> lines{states.from(k * kLanes<D>)};

@@ -87,6 +87,29 @@ void along_short(const Tile& given, States states) {
   }
 }
 
+// A line in each lane. A c128 fills a block of a vector, so that gathering it needs no shuffle.
+template <class Method, class T>
+void along_gathered(const Tile& given, States states) {
+  using Folding = typename Method::Short;
+  constexpr std::int64_t kStep = kLanes<typename Folding::D>;
+  const Tile tile = given;
+  const std::int64_t pitch = tile.pitch[kFoldX];
+  for (std::int64_t first = 0; first < tile.lines; first += kStep) {
+    const T* x = static_cast<const T*>(tile.data[kFoldX]) + first * pitch;
+    const std::int64_t lines = std::min(kStep, tile.lines - first);
+    auto totals = Folding::identity();
+    for (std::int64_t i = 0; i < tile.length; ++i) {
+      prefetch_run<kStep>(x, i * kStep + kPrefetchBytes / sizeof(T));
+      // The last line is repeated to fill the vector.
+      const auto element = [&](std::int64_t line) {
+        return x + std::min(line, lines - 1) * pitch + i;
+      };
+      totals = Folding::apply(totals, Folding::column(element));
+    }
+    Method::take_totals(states.from(first), totals, x, tile, lines);
+  }
+}
+
 template <class Method, class T>
 void across(const Tile& given, States states) {
   const Tile tile = given;
@@ -123,7 +146,11 @@ FoldKernels kernels(DType type, DType result, double nanoseconds = 0.02) {
                    kLanes<typename AcrossMethod::D>};
   if constexpr (!std::is_integral_v<T>) made.block = Method::kBlock;
   if constexpr (requires { typename Method::Short; }) {
-    made.along_short = along_short<Method, T>;
+    if constexpr (!kHasCheapMasks && std::is_same_v<T, std::complex<double>>) {
+      made.along_short = along_gathered<Method, T>;
+    } else {
+      made.along_short = along_short<Method, T>;
+    }
     made.short_length = std::min(kFoldBlock, 32 * kLanes<typename Method::Short::D>);
   }
   return made;

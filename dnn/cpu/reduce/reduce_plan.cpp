@@ -104,6 +104,19 @@ class ReducePlan final : public Plan {
   Slot partials_;
 };
 
+// Runs of a few elements leave vectors nearly empty.
+std::int64_t longest_to_transpose(Fold fold, DType type, Isa isa) {
+  if (fold == Fold::kLogSumExp) return 80;
+  const bool is_product = fold == Fold::kProduct;
+  if (isa < Isa::kAvx512) {
+    // Such a product gathers its lines itself. Without masks, a line's last vector costs more.
+    if (type == DType::kC128 && is_product) return 1;
+    if (is_half(type) || (type == DType::kF32 && is_product)) return 15;
+  }
+  if ((is_product || is_complex(type)) && type != DType::kC128) return 10;
+  return size_of(type) > 4 ? 4 : 7;
+}
+
 }  // namespace
 
 std::vector<Config> ReduceAlgorithm::configs(const Problem& problem, const Machine& machine) const {
@@ -128,15 +141,14 @@ Layout line_as_read(const Reduction& reduction, const FoldKernels& kernels) {
   return line;
 }
 
-Direction best_direction(const Reduction& reduction, const FoldKernels& kernels) {
+Direction best_direction(const Reduction& reduction, Isa isa) {
+  const FoldKernels kernels = kernels_for(reduction, isa);
+  // Without a vector kernel there are no lanes to fill, and threads share rows of lines badly.
+  if (reduction.fold == Fold::kLogSumExp && is_complex(kernels.type)) return Direction::kAlong;
   const Layout line = line_as_read(reduction, kernels);
   const std::int64_t step = line.strides[-1];
   if (natural_direction(reduction.lines, step) == Direction::kAlong) {
-    // Runs of a few elements leave vectors nearly empty.
-    const bool is_slow_along = reduction.fold == Fold::kProduct || is_complex(kernels.type);
-    std::int64_t few = size_of(kernels.type) > 4 ? 4 : 7;
-    if (is_slow_along && kernels.type != DType::kC128) few = 10;
-    if (reduction.fold == Fold::kLogSumExp) few = 80;
+    const std::int64_t few = longest_to_transpose(reduction.fold, kernels.type, isa);
     const bool is_short = (line.rank() == 1 ? reduction.length() <= few : line.shape[-1] <= 8);
     return is_short && reduction.count() >= 16 ? Direction::kAcross : Direction::kAlong;
   }

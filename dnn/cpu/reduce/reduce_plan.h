@@ -38,7 +38,7 @@ FoldKernels kernels_for(const Reduction& reduction, Isa isa);
 Layout line_as_read(const Reduction& reduction, const FoldKernels& kernels);
 
 // Where vectors are best filled, even if that takes a transposition.
-Direction best_direction(const Reduction& reduction, const FoldKernels& kernels);
+Direction best_direction(const Reduction& reduction, Isa isa);
 
 // Parts for lines that are read along. They follow the length alone, and so not the batch.
 std::int64_t parts_along(const Reduction& reduction);

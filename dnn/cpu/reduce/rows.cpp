@@ -21,7 +21,7 @@ class RowReduce final : public ReduceAlgorithm {
     const std::int64_t long_run = inner_size(reduction.lines) >= 8 ? 16 : 400;
     const bool suits_runs = line.rank() > 1 && line.shape[-1] >= long_run &&
                             line.strides[-1] == 1 && line.dtype == kernels.type;
-    return best_direction(reduction, kernels) == Direction::kAlong && !suits_runs;
+    return best_direction(reduction, machine.isa) == Direction::kAlong && !suits_runs;
   }
 
  private:

@@ -16,7 +16,7 @@ class RunReduce final : public ReduceAlgorithm {
   }
   bool is_preferred(const Problem& problem, const Machine& machine) const override {
     const Reduction reduction(problem);
-    return best_direction(reduction, kernels_for(reduction, machine.isa)) == Direction::kAlong;
+    return best_direction(reduction, machine.isa) == Direction::kAlong;
   }
 
  private:

@@ -30,7 +30,7 @@ class Across {
     // Few long rows suit the prefetcher, but short ones must pay for their states, and a carry that
     // rounds must do so at fixed positions.
     const std::int64_t strip =
-        Carry::kMayFail ? kFoldStrip : std::clamp<std::int64_t>(1024 / tile.lines, 4, 32);
+        Carry::kMayFail ? kStrip : std::clamp<std::int64_t>(1024 / tile.lines, 4, 32);
     for (std::int64_t begin = 0; begin < tile.length; begin += strip) {
       const std::int64_t end = std::min(tile.length, begin + strip);
       const auto scan = [&](std::int64_t line, auto group, auto count,
@@ -54,15 +54,24 @@ class Across {
   using DI = hn::RebindToSigned<D>;
   using Lines = ManyLines<typename Carry::Combiner::Value>;
   static constexpr std::int64_t kStep = kLanes<D>;
+  // Of a carry that rounds. Halves in narrow vectors are bound by arithmetic, not by their streams.
+  static constexpr std::int64_t kStrip =
+      hwy::IsSpecialFloat<T>() && !kHasCheapMasks ? 2 * kFoldStrip : kFoldStrip;
 
   // The vectors of a ragged group overlap, which is cheaper than a part of one. They stay within
   // the group, so that they cross no cut between threads.
   template <int kGroup, class Scan>
   static HWY_INLINE void for_each_overlapping_group(std::int64_t lines, Scan scan) {
-    for (std::int64_t line = 0; line < lines; line += kGroup * kStep) {
-      const std::int64_t width = std::min(lines - line, kGroup * kStep);
-      if (kGroup > 2 && width > 2 * kStep) {
-        scan(line, Group<kGroup>(), Whole(), width - kStep);
+    // The short strips of a carry that cannot fail would feel the cost of offsets that vary.
+    constexpr int kRagged = Carry::kMayFail ? kGroup : 2;
+    std::int64_t line = 0;
+    for (; kRagged < kGroup && line + kGroup * kStep <= lines; line += kGroup * kStep) {
+      scan(line, Group<kGroup>(), Whole(), (kGroup - 1) * kStep);
+    }
+    for (; line < lines; line += kRagged * kStep) {
+      const std::int64_t width = std::min(lines - line, kRagged * kStep);
+      if (kRagged > 2 && width > 2 * kStep) {
+        scan(line, Group<kRagged>(), Whole(), width - kStep);
       } else if (width >= kStep) {
         scan(line, Group<2>(), Whole(), width - kStep);
       } else {
@@ -180,7 +189,7 @@ AcrossKernel kernel() {
 }
 
 template <class T>
-AcrossKernel kernel_for(Fold fold) {
+AcrossKernel kernel_for(Fold fold, Rows rows) {
   using Wide = std::conditional_t<std::is_integral_v<T>, T, double>;
   if constexpr (sizeof(Wide) == 8) {
     if (fold == Fold::kMax) return kernel<Direct<IndexedExtremum<Wide, true>>, T>();
@@ -190,20 +199,21 @@ AcrossKernel kernel_for(Fold fold) {
   if constexpr (std::is_floating_point_v<T>) {
     if (fold == Fold::kLogSumExp) return kernel<ShiftedLog<T, Direct<LogSumExp<double>>>, T>();
   }
-  // Narrow vectors of f64 cannot keep up with f32 in the cache.
-  constexpr bool kSplits =
-      hwy::IsSpecialFloat<T>() || (std::is_same_v<T, float> && !kHasCheapMasks);
-  return kernel<std::conditional_t<kSplits, SplitSum, Direct<Sum<Wide>>>, T>();
+  if constexpr (std::is_same_v<T, float> && !kHasCheapMasks) {
+    // Narrow vectors of f64 cannot keep up with the cache, but their short strips suit long rows.
+    if (rows == Rows::kClose) return kernel<SplitSum, T>();
+  }
+  return kernel<std::conditional_t<hwy::IsSpecialFloat<T>(), SplitSum, Direct<Sum<Wide>>>, T>();
 }
 
 }  // namespace
 
-AcrossKernel select_across(Fold fold, DType type) {
+AcrossKernel select_across(Fold fold, DType type, Rows rows) {
   constexpr std::int64_t kPairs = kLanes<hn::ScalableTag<double>> / 2;
   const bool is_sum = fold == Fold::kSum;
   if (type == DType::kC64) return {is_sum ? complex_sum<float> : complex_product<float>, kPairs};
   if (type == DType::kC128) return {is_sum ? complex_sum<double> : complex_product<double>, kPairs};
-  return visit_real_kernel_type(type, [&]<class T> { return kernel_for<T>(fold); });
+  return visit_real_kernel_type(type, [&]<class T> { return kernel_for<T>(fold, rows); });
 }
 
 }  // namespace opsel::dnn::cpu::HWY_NAMESPACE
@@ -212,8 +222,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace opsel::dnn::cpu {
 
-AcrossKernel across_kernel(Isa isa, Fold fold, DType type) {
-  return OPSEL_FOR_ISA(isa, select_across)(fold, type);
+AcrossKernel across_kernel(Isa isa, Fold fold, DType type, Rows rows) {
+  return OPSEL_FOR_ISA(isa, select_across)(fold, type, rows);
 }
 
 }  // namespace opsel::dnn::cpu

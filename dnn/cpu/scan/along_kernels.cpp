@@ -47,6 +47,9 @@ class Along {
   using C = typename Carry::Combiner;
   using Fallback = typename Carry::Fallback;
   static constexpr std::int64_t kStep = Steps::kStep;
+  // Halves can bear the roundings of a longer block, which narrow vectors need to pay for a carry.
+  static constexpr std::int64_t kBlock =
+      hwy::IsSpecialFloat<T>() && Carry::kBlock < kFoldBlock ? 2 * Carry::kBlock : Carry::kBlock;
 
   template <int kGroup, class Count>
   static HWY_INLINE bool take(const Tile& tile, const Cursor<Carry, T>& cursor, Carry& carry,
@@ -93,7 +96,7 @@ class Along {
     const Cursor<Carry, T> cursor(tile, line, 0);
     while (done < end) {
       const std::int64_t start = done;
-      const std::int64_t stop = std::min(end, (done & -Carry::kBlock) + Carry::kBlock);
+      const std::int64_t stop = std::min(end, (done & -kBlock) + kBlock);
       Carry carry;
       carry.enter(state);
       (take_groups<kGroups>(tile, cursor, carry, done, stop), ...);

@@ -16,23 +16,23 @@ namespace opsel::dnn::cpu {
 namespace {
 
 // None if that is all of them: then cutting is the only thing that sets this algorithm apart.
-std::int64_t evenly_shared(const Scan& scan, int threads) {
-  const std::int64_t left_over = scan.count() % (inseparable_lines(scan) * threads);
+std::int64_t evenly_shared(const Scan& scan, Isa isa, int threads) {
+  const std::int64_t left_over = scan.count() % (inseparable_lines(scan, isa) * threads);
   return left_over == 0 ? 0 : scan.count() - left_over;
 }
 
 class BlockedPlan final : public Plan {
  public:
   BlockedPlan(const Scan& scan, const ScanKernels& kernels, const Config& config, Builder& builder)
-      : scanner_(builder.machine().isa, scan, kernels.scan, best_direction(scan),
-                 Company::kNeighbours),
+      : scanner_(builder.machine().isa, scan, kernels.scan,
+                 best_direction(scan, builder.machine().isa), Company::kNeighbours),
         folder_(builder.machine().isa, kernels.totals,
                 natural_direction(scan.lines[kFoldX], scan.steps[kFoldX]), scan.lines,
                 {scan.dtype(kFoldX), {scan.length}, {scanner_.step(kFoldX)}}, Company::kNeighbours),
         states_(kernels.totals.states),
         threads_(static_cast<int>(config["threads"])),
         first_percent_(config["first_percent"]),
-        shared_(evenly_shared(scan, threads_)),
+        shared_(evenly_shared(scan, builder.machine().isa, threads_)),
         shared_cells_(shared_ * scanner_.panels().cells() / scan.count()),
         count_(scan.count() - shared_),
         starts_(builder.reserve(count_ * States::kLargest, threads_ + 1)),

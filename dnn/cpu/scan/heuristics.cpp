@@ -19,13 +19,16 @@ bool is_wide(const Scan& scan) {
 }
 
 // Up to this length, transposing many lines to give each a lane beats a tree in each.
-std::int64_t longest_to_transpose(const Scan& scan) {
+std::int64_t longest_to_transpose(const Scan& scan, Isa isa) {
   if (scan.fold == Fold::kLogSumExp) return 128;
   const DType out = scan.dtype(kFoldOut);
   if (!is_extremum(scan.fold) && (out == DType::kF64 || out == DType::kC128)) return 4;
   const std::int64_t bytes =
       size_of(scan.dtype(kFoldX)) + size_of(out) + (is_extremum(scan.fold) ? 8 : 0);
-  if (scan.count() * scan.length * bytes > kCachedBytes) return bytes > 4 ? 8 : 16;
+  // In narrow vectors, halves are bound by arithmetic wherever they lie.
+  const bool waits_for_memory = isa >= Isa::kAvx512 || bytes > 4;
+  if (waits_for_memory && scan.count() * scan.length * bytes > kCachedBytes)
+    return bytes > 4 ? 8 : 16;
   if (is_extremum(scan.fold)) return 96;
   if (out == DType::kC64) return 48;
   if (scan.fold == Fold::kProduct) return 40;
@@ -41,10 +44,11 @@ std::int64_t most_to_weave(const Scan& scan) {
 
 }  // namespace
 
-Direction best_direction(const Scan& scan) {
+Direction best_direction(const Scan& scan, Isa isa) {
   if (natural_direction(scan) == Direction::kAlong) {
     // If x lies across, something must be transposed either way.
-    const bool are_short = scan.length <= (is_read_along(scan) ? longest_to_transpose(scan) : 256);
+    const bool are_short =
+        scan.length <= (is_read_along(scan) ? longest_to_transpose(scan, isa) : 256);
     return are_short && scan.count() >= 16 ? Direction::kAcross : Direction::kAlong;
   }
   const bool are_few =
@@ -52,17 +56,17 @@ Direction best_direction(const Scan& scan) {
   return are_few ? Direction::kAlong : Direction::kAcross;
 }
 
-std::int64_t inseparable_lines(const Scan& scan) {
+std::int64_t inseparable_lines(const Scan& scan, Isa isa) {
   const bool are_apart = natural_direction(scan) == Direction::kAlong && is_read_along(scan) &&
-                         best_direction(scan) == Direction::kAlong;
+                         best_direction(scan, isa) == Direction::kAlong;
   return are_apart ? 1 : inner_size(scan.lines[kFoldOut]);
 }
 
-std::int64_t shares_of_lines(const Problem& problem, const FoldKernels& kernels) {
+std::int64_t shares_of_lines(const Problem& problem, const FoldKernels& kernels, Isa isa) {
   // Threads with less work on each row prefetch each other's output, and fight over it.
   constexpr double kPieceNanoseconds = 150;
   const Scan scan(problem);
-  const std::int64_t together = inseparable_lines(scan);
+  const std::int64_t together = inseparable_lines(scan, isa);
   const double each = estimated_nanoseconds(problem, kernels) / problem.op->operations(problem);
   std::int64_t least_piece = 32;
   if (natural_direction(scan) == Direction::kAcross) {
@@ -78,9 +82,9 @@ bool has_enough_lines(const Problem& problem, const Machine& machine) {
   const FoldKernels kernels = kernels_for(scan, machine.isa).scan;
   const int threads = machine.threads_for(estimated_nanoseconds(problem, kernels) / 4);
   if (threads == 1 || scan.count() > kMostLinesToCut || scan.length < 64 * threads) return true;
-  const std::int64_t shares = shares_of_lines(problem, kernels);
+  const std::int64_t shares = shares_of_lines(problem, kernels, machine.isa);
   // Rows that may be parted at all may be parted anywhere.
-  if (shares > scan.count() / inseparable_lines(scan)) return shares >= threads;
+  if (shares > scan.count() / inseparable_lines(scan, machine.isa)) return shares >= threads;
   constexpr double kTolerableImbalance = 1.08;
   return static_cast<double>(round_up(shares, threads)) <=
          kTolerableImbalance * static_cast<double>(shares);

@@ -42,7 +42,8 @@ class LineScan final : public Algorithm {
   }
 
   bool is_preferred(const Problem& problem, const Machine& machine) const override {
-    return best_direction(Scan(problem)) == direction_ && has_enough_lines(problem, machine);
+    return best_direction(Scan(problem), machine.isa) == direction_ &&
+           has_enough_lines(problem, machine);
   }
 
   std::vector<Config> configs(const Problem& problem, const Machine& machine) const override {
@@ -51,8 +52,9 @@ class LineScan final : public Algorithm {
     const FoldKernels kernels = kernels_for(scan, machine.isa).scan;
     // Where `blocked` would do better and a policy forbids it, poor shares still beat one thread.
     const bool is_capped = has_enough_lines(problem, machine);
-    return thread_configs(problem, kernels, machine,
-                          is_capped ? shares_of_lines(problem, kernels) : machine.threads);
+    return thread_configs(
+        problem, kernels, machine,
+        is_capped ? shares_of_lines(problem, kernels, machine.isa) : machine.threads);
   }
 
   PlanPtr build(const Problem& problem, const Config& config, Builder& builder) const override {

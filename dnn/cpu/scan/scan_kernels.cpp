@@ -1,5 +1,7 @@
 #include "dnn/cpu/scan/scan_kernels.h"
 
+#include <cstdlib>
+
 namespace opsel::dnn::cpu {
 namespace {
 
@@ -13,6 +15,12 @@ DType kernel_type(const Scan& scan) {
   const bool has_own = (x == DType::kC64 && scan.fold != Fold::kLogSumExp) ||
                        (x == DType::kI32 && !is_extremum(scan.fold));
   return has_own && out == x ? x : exact_type(out);
+}
+
+Rows rows_of(const Scan& scan) {
+  const bool is_cached = scan.count() * scan.length <= kCachedBytes / 8;
+  return std::abs(scan.steps[kFoldOut]) <= (is_cached ? 1000 : 128) ? Rows::kClose
+                                                                    : Rows::kFarApart;
 }
 
 double nanoseconds(Fold fold, DType type) {
@@ -29,7 +37,7 @@ ScanKernels kernels_for(const Scan& scan, Isa isa) {
   if (is_complex(type) && scan.fold == Fold::kLogSumExp) {
     return {kernels, loop_reduce_kernels(scan.fold, type)};
   }
-  const AcrossKernel across = across_kernel(isa, scan.fold, type);
+  const AcrossKernel across = across_kernel(isa, scan.fold, type, rows_of(scan));
   kernels.type = type;
   // The loop overlaps short lines well, and a tree gains least in f64.
   const bool is_cheap = scan.fold == Fold::kSum || scan.fold == Fold::kProduct;

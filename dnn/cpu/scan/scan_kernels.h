@@ -21,9 +21,12 @@ struct AcrossKernel {
   std::int64_t lanes;
 };
 
+// Whether a strip of many rows of f32 is read as fast as one of a few.
+enum class Rows : std::uint8_t { kClose, kFarApart };
+
 // For c64, c128 and the types below. Logarithms take f32 and f64, and extrema no i32.
 TileKernel along_kernel(Isa isa, Fold fold, DType type);
-AcrossKernel across_kernel(Isa isa, Fold fold, DType type);
+AcrossKernel across_kernel(Isa isa, Fold fold, DType type, Rows rows);
 
 template <class Visitor>
 auto visit_real_kernel_type(DType type, Visitor visitor) {
