@@ -37,6 +37,7 @@ struct Shifts {
   using Element = typename R::Element;
   using Bits = hn::RebindToSigned<typename R::RawTag>;
   static constexpr std::int64_t kStep = kLanes<D>;
+  static constexpr std::int64_t kInCacheLine = 64 / sizeof(Element);
   static_assert(kStride * kStep + kSide <= pooling::kShiftMargin);
 
   template <class Tag>
@@ -157,7 +158,7 @@ struct Shifts {
       float divisor = first_divisor;
       for (std::int64_t left = whole_rows; left > 0; --left, divisor = kSide) {
         hwy::Prefetch(source + ahead.from);
-        if constexpr (kStride == 2) hwy::Prefetch(source + ahead.from + 64 / sizeof(Element));
+        if constexpr (kStride == 2) hwy::Prefetch(source + ahead.from + kInCacheLine);
         reducer.prefetch_results(ahead.to);
         ahead = ahead + share;
         advance(true, divisor);
