@@ -200,7 +200,7 @@ struct Copier {
   }
 
   // Transposes bands of kWidth columns, kBlock words of them at a time. The loads put the blocks in
-  // place, so no shuffle crosses them. A word is one element, or two bf16 that are widened after.
+  // place, so no shuffle crosses them. A word is one element, or two that shifts can widen after.
   template <std::int64_t kWidth, std::int64_t kPerWord>
   static HWY_NOINLINE void by_bands(const MatrixCopy& given) {
     using Tag = hn::FixedTag<Lane, kWidth>;
@@ -229,10 +229,16 @@ struct Copier {
     };
     for (std::int64_t next = 0; next < copy.columns; next += kWidth) {
       const std::int64_t column = std::min(next, copy.columns - kWidth);
-      for (std::int64_t done = 0; done < copy.rows; done += kHeight) {
-        const std::int64_t row = std::min(done, copy.rows - kHeight);
-        transpose_words(unrelated(copy.from + column * stride + row * kFromSize),
-                        copy.to + row * copy.to_row_stride + column * kToSize);
+      const std::byte* from = copy.from + column * stride;
+      std::byte* to = copy.to + column * kToSize;
+      for (std::int64_t rest = copy.rows; rest > 0; rest -= kHeight) {
+        if (HWY_UNLIKELY(rest < kHeight)) {
+          from = unrelated(from) - (kHeight - rest) * kFromSize;
+          to = unrelated(to) - (kHeight - rest) * copy.to_row_stride;
+        }
+        transpose_words(from, to);
+        from += kHeight * kFromSize;
+        to += kHeight * copy.to_row_stride;
       }
     }
   }
@@ -243,7 +249,7 @@ struct Copier {
     } else {
       if (std::min(copy.rows, copy.columns) < kBlock) return by_elements(copy);
       if (copy.columns < kStep) return by_bands<kBlock, 1>(copy);
-      if constexpr (std::is_same_v<From, BF16>) {
+      if constexpr (kFromSize == 2 && !std::is_same_v<From, F16>) {
         if (copy.rows >= 2 * kBlock) return by_bands<kStep, 2>(copy);
       }
       by_bands<kStep, 1>(copy);

@@ -153,15 +153,17 @@ class TransposedAlgorithm final : public BatchAlgorithm {
     const std::int64_t rows = a.shape[-2];
     const std::int64_t depth = a.shape[-1];
     const std::int64_t lanes = f32_lanes(machine.isa);
-    // Without masks, less than a vector of them would have to be copied.
-    const bool takes_part = depth > 4 && (machine.isa >= Isa::kAvx512 || depth <= kShortDepth);
-    if (a.strides[-2] == 1) return rows >= (takes_part ? lanes / 2 : lanes);
-    return rows >= lanes && depth > 4 && depth <= lanes;
+    if (a.strides[-2] == 1 && rows >= lanes) return true;
+    if (machine.isa >= Isa::kAvx512) {
+      return depth > 4 &&
+             (a.strides[-2] == 1 ? rows >= lanes / 2 : rows >= lanes && depth <= lanes);
+    }
+    // Without masks, ragged dot products cost more, and `tiny` takes the shortest of floats.
+    const std::int64_t too_short = !is_f32_or_half(a.dtype) ? 4 : rows < lanes ? 8 : 6;
+    return rows > 2 && depth > too_short && depth <= (rows < 2 * lanes ? 6 : 3) * lanes;
   }
 
  private:
-  static constexpr std::int64_t kShortDepth = 32;
-
   bool is_transposed() const override { return true; }
 };
 

@@ -11,6 +11,13 @@ namespace opsel::dnn::cpu {
 // matrices that follow without a gap are copied as one.
 inline void copy_each(CopyKernel kernel, MatrixCopy copy, std::int64_t next, std::int64_t count) {
   const std::int64_t bytes = copy.rows * copy.to_row_stride;
+  // The stride of a single row or column means nothing, and must not stand in the way.
+  if (copy.columns == 1) {
+    std::swap(copy.rows, copy.columns);
+    copy.from_column_stride = copy.from_row_stride;
+    copy.to_row_stride = bytes;
+  }
+  if (copy.rows == 1) copy.from_row_stride = next;
   if (next == copy.rows * copy.from_row_stride) copy.rows *= std::exchange(count, 1);
   if (copy.from_row_stride == copy.columns * copy.from_column_stride) {
     copy.columns *= std::exchange(copy.rows, 1);

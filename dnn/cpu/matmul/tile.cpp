@@ -93,21 +93,22 @@ class TileOf {
     return i % kVectors * kLanes<D> - overlap(i, last_lanes);
   }
 
-  // Row `i` of a, or vector `i` of b.
+  // Row `i` of a, or vector `i` of b. The last vector lies `moved` bytes from its place.
   template <bool kOfA>
-  static HWY_INLINE auto load(const Tile& tile, const std::byte* a, const std::byte* b, int i,
-                              int part, std::int64_t available) {
+  static HWY_INLINE auto load(const Tile& tile, const std::byte* a, const std::byte* b,
+                              std::int64_t moved, int i, int part, std::int64_t available) {
     if (kOfA) return Form::a(a + i * tile.a.stride, part, available);
-    const std::int64_t lanes = tile.last_lanes * Form::kLanesPerColumn;
     const std::byte* from = b + i / Form::kPanelVectors * tile.b_panel +
-                            i % Form::kPanelVectors * kVectorBytes - overlap(i, lanes) * kLaneBytes;
+                            i % Form::kPanelVectors * kVectorBytes +
+                            (i == kVectors - 1 ? moved : 0);
+    const std::int64_t lanes = tile.last_lanes * Form::kLanesPerColumn;
     return is_masked(i)
                ? Form::b(Columns<true>{from, tile.b.stride, lanes}, part, available)
                : Form::b(Columns<false, kCrowded>{from, tile.b.stride, 0}, part, available);
   }
 
   static HWY_INLINE void step(const Tile& tile, const std::byte* a, const std::byte* b,
-                              std::int64_t available, Sums& sums) {
+                              std::int64_t moved, std::int64_t available, Sums& sums) {
 #pragma GCC unroll 2
     for (int part = 0; part < Form::kParts; ++part) {
       if (Form::kGroup > 1 && part >= available) break;
@@ -117,10 +118,11 @@ class TileOf {
       constexpr int kPassing = kHoldsA ? kVectors : kRows;
       std::array<decltype(Form::a(a, 0, 0)), kHeld> held;
 #pragma GCC unroll 4
-      for (int i = 0; i < kHeld; ++i) held[i] = load<kHoldsA>(tile, a, b, i, part, available);
+      for (int i = 0; i < kHeld; ++i)
+        held[i] = load<kHoldsA>(tile, a, b, moved, i, part, available);
 #pragma GCC unroll 12
       for (int j = 0; j < kPassing; ++j) {
-        const auto passing = load<!kHoldsA>(tile, a, b, j, part, available);
+        const auto passing = load<!kHoldsA>(tile, a, b, moved, j, part, available);
 #pragma GCC unroll 4
         for (int i = 0; i < kHeld; ++i) {
           auto& sum = sums[kHoldsA ? i * kVectors + j : j * kVectors + i];
@@ -149,18 +151,20 @@ class TileOf {
                                   Sums& sums) {
     const std::byte* b = tile.b.data + index * tile.b.next;
     const std::byte* prefetch = tile.prefetch.data + index * tile.prefetch.next;
+    const std::int64_t moved =
+        -overlap(kVectors - 1, tile.last_lanes * Form::kLanesPerColumn) * kLaneBytes;
     for (auto steps = static_cast<std::uint64_t>(tile.depth) / Form::kGroup; steps > 0; --steps) {
       if (HWY_LIKELY(tile.prefetch.stride != 0)) {
         __builtin_prefetch(prefetch, 0, 2);
         __builtin_prefetch(prefetch + tile.prefetch_gap, 0, 2);
         prefetch += tile.prefetch.stride;
       }
-      step(tile, terms, b, Form::kGroup, sums);
+      step(tile, terms, b, moved, Form::kGroup, sums);
       terms += tile.a_step;
       b += tile.b.stride;
     }
     if (const std::int64_t rest = tile.depth & (Form::kGroup - 1); rest != 0) {
-      step(tile, terms, b, rest, sums);
+      step(tile, terms, b, moved, rest, sums);
     }
   }
 

@@ -14,6 +14,7 @@ using enum Product::Part;
 
 // The most elements of a, of b and of the sums that are staged at once.
 constexpr std::int64_t kStaged = 2048;
+constexpr std::int64_t kFewestRows = 4;
 constexpr std::int64_t kSize = sizeof(float);
 
 // Copies matrices as dense f32, each the way round that it lies.
@@ -135,9 +136,9 @@ class TinyMethod final : public Method {
     return product[kOut].column_stride == 1 ? kAvailable : "the output's rows are not contiguous";
   }
 
-  // With masks, tiles and shuffles waste nothing on short rows.
-  bool is_preferred(const Work& /*work*/, const Machine& machine) const override {
-    return machine.isa < Isa::kAvx512;
+  // With masks, tiles and shuffles waste nothing on short rows. A row or two cannot repay staging.
+  bool is_preferred(const Work& work, const Machine& machine) const override {
+    return machine.isa < Isa::kAvx512 && work.count * work.product.rows >= kFewestRows;
   }
 
   std::unique_ptr<const Multiplier> make(const Work& work, const Config& /*config*/,
