@@ -28,7 +28,8 @@ struct ShiftedSum {
   // A shift moves only by a margin, so that the roundings of rescaled sums fade and do not add up.
   static constexpr L kMargin = 4;
 
-  static HWY_INLINE Combiner::State take_block(Combiner::State state, const L* x,
+  template <class T>
+  static HWY_INLINE Combiner::State take_block(Combiner::State state, const T* x,
                                                std::int64_t count) {
     if (!kHasCheapMasks && std::isfinite(state.shift)) {
       // The shift so far mostly serves, which saves the first pass. A NaN shows where it does not.

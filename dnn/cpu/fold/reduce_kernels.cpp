@@ -221,8 +221,10 @@ FoldKernels real_kernels(Fold fold, DType type, Use use) {
   if (fold == Fold::kProduct) {
     return kernels<GuardedProduct<T>, T>(type, DType::kF64, 0.04);
   }
-  // Halves are widened on their way in, which costs little beside the exponentials.
-  return kernels<ShiftedSum<Lane>, Lane>(is_half(type) ? DType::kF32 : type, DType::kF64,
+  // Halves are widened on their way in, which costs little beside the exponentials. AVX2 does so
+  // faster in the kernels.
+  using Read = std::conditional_t<HWY_TARGET == HWY_AVX2, T, Lane>;
+  return kernels<ShiftedSum<Lane>, Read>(std::is_same_v<Read, T> ? type : DType::kF32, DType::kF64,
                                          sizeof(T) == 8 ? 0.6 : 0.15);
 }
 

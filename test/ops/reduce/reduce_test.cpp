@@ -123,6 +123,8 @@ TEST(Reduce, AnExtremumSeesNoPadding) {
 }
 
 TEST(Reduce, LogSumExpKeepsInfinitiesAndNan) {
+  expect_anywhere("logsumexp", {"f16", "bf16"}, 1, {kInf}, kInf);
+  expect_anywhere("logsumexp", kReals, 1, {kNan}, kNan);
   const Names types = {"f32", "f64"};
   expect_anywhere("logsumexp", types, -kInf, {-kInf}, -kInf);
   expect_anywhere("logsumexp", types, 1, {kInf, kInf}, kInf);
@@ -138,6 +140,16 @@ TEST(Reduce, LogSumExpFollowsARisingLine) {
     // A geometric series.
     expect_everywhere(concat("logsumexp x=", x, " dim=1"), {{"x", ramp}},
                       {{"out", {50 - std::log(std::expm1(0.125))}}}, 2e-7);
+  }
+}
+
+// From block to block these rise by less than a shift may lag, and by more.
+TEST(Reduce, LogSumExpFollowsALongRisingLine) {
+  for (const double slope : {0x1p-8, 0x1p-6}) {
+    Reals ramp(4096);
+    for (std::size_t i = 0; i < ramp.size(); ++i) ramp[i] = slope * static_cast<double>(i);
+    expect_everywhere("logsumexp x=f32:4096", {{"x", ramp}},
+                      {{"out", {std::log(std::expm1(4096 * slope) / std::expm1(slope))}}}, 2e-7);
   }
 }
 
@@ -166,27 +178,18 @@ TEST(Reduce, TakesAnySetOfDimensions) {
 // Shapes that random problems are too small for: several panels, boxes, parts, and stacked or woven
 // rows.
 TEST(Reduce, LargeShapesMatchTheReference) {
-  for (const std::string_view text : {"sum x=f16:40x2100 dim=0",
-                                      "amin x=bf16:3000x19 dim=0",
-                                      "mean x=c64:2500x17 dim=0",
-                                      "sum x=c128:3x1100 dim=0",
-                                      "amax x=i8:5000x7 dim=0",
-                                      "sum x=i32:2100x9 dim=1",
-                                      "logsumexp x=f32:2x1200x20 dim=1",
-                                      "prod x=f16:2x40000 dim=1",
-                                      "prod x=c64:2x40000 dim=1",
-                                      "prod x=c128:70x1100 dim=0",
-                                      "mean x=bf16:70x3x500 dim=0x2",
-                                      "sum x=f32:3x2x700x9 dim=0x2",
-                                      "mean x=f32:701x5x3 dim=1",
-                                      "amax x=bf16:70x3x41 dim=1",
-                                      "mean x=f32:3x700x4:s2800x1x700 dim=0",
-                                      "logsumexp x=f16:3000x3 dim=0",
-                                      "prod x=f32:5000x3 dim=0",
-                                      "prod x=f32:2x40000 dim=1",
-                                      "sum x=f64:7x130x3 dim=0x2",
-                                      "amin x=u8:90x50:s58x1",
-                                      "sum x=bf16:3x2500 dim=1"}) {
+  for (const std::string_view text :
+       {"sum x=f16:40x2100 dim=0",         "amin x=bf16:3000x19 dim=0",
+        "mean x=c64:2500x17 dim=0",        "sum x=c128:3x1100 dim=0",
+        "amax x=i8:5000x7 dim=0",          "sum x=i32:2100x9 dim=1",
+        "logsumexp x=f32:2x1200x20 dim=1", "prod x=f16:2x40000 dim=1",
+        "prod x=c64:2x40000 dim=1",        "prod x=c128:70x1100 dim=0",
+        "prod x=c128:1103x5 dim=1",        "mean x=bf16:70x3x500 dim=0x2",
+        "sum x=f32:3x2x700x9 dim=0x2",     "mean x=f32:701x5x3 dim=1",
+        "amax x=bf16:70x3x41 dim=1",       "mean x=f32:3x700x4:s2800x1x700 dim=0",
+        "logsumexp x=f16:3000x3 dim=0",    "prod x=f32:5000x3 dim=0",
+        "prod x=f32:2x40000 dim=1",        "sum x=f64:7x130x3 dim=0x2",
+        "amin x=u8:90x50:s58x1",           "sum x=bf16:3x2500 dim=1"}) {
     check_everywhere(parse(text));
   }
 }

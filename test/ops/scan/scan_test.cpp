@@ -260,6 +260,22 @@ TEST(Scan, LargeShapesMatchTheReference) {
   }
 }
 
+// The vectors of a ragged group of lines may overlap. None may see another's results or states,
+// even where one line sends its group to the slower code.
+TEST(Scan, RaggedRowsRunInPlace) {
+  const auto spoil_a_line = [](const dnn::Problem& problem, dnn::Data data) {
+    const dnn::Layout& x = problem.operands[0].layout;
+    dnn::store(x.dtype, data[0], x.offset_of(x.elements() / 2 - 2), kInf);
+  };
+  for (const std::string_view start :
+       {"cumsum x=f32", "cumsum x=f16", "cumsum x=bf16", "cumprod x=f32"}) {
+    for (const int width : {5, 9, 15, 17, 26, 33, 43, 83}) {
+      check_everywhere(parse(concat(start, ":80x", width, " dim=0")),
+                       {.in_place = true, .prepare = spoil_a_line});
+    }
+  }
+}
+
 TEST(Scan, RunsExclusivelyAndInReverse) {
   const Values x = {{"x", {1, 2, 3, 4}}};
   expect_everywhere("cumsum x=f32:4 dim=-1 exclusive=true", x, {{"out", {0, 1, 3, 6}}});
