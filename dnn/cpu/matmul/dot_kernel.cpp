@@ -58,11 +58,20 @@ class DotsOf {
   static constexpr bool kWidens = !kIsPaired && !kIsSplit && !std::is_integral_v<A>;
   static constexpr std::int64_t kStep = kWidens ? kCount : kLanes<hn::ScalableTag<A>>;
 
-  template <class T, bool kWhole>
+  // Which `count` lanes of the vector at `k` hold terms. The others become zero.
+  enum class Terms : std::uint8_t { kAll, kFirst, kLast };
+
+  template <class T, Terms kWhich>
   static HWY_INLINE auto load(const std::byte* line, std::int64_t k, std::int64_t count) {
     const std::conditional_t<kWidens, D, hn::ScalableTag<T>> d;
     const T* from = reinterpret_cast<const T*>(line) + k;
-    return in_register(kWhole ? load_factors(d, from) : load_wide(d, from, count));
+    if constexpr (kWhich == Terms::kLast) {
+      const hn::RebindToUnsigned<decltype(d)> bits;
+      const auto all = hn::BitCast(bits, load_factors(d, from));
+      return in_register(hn::BitCast(d, hn::IfThenZeroElse(hn::FirstN(bits, kStep - count), all)));
+    } else {
+      return in_register(kWhich == Terms::kAll ? load_factors(d, from) : load_wide(d, from, count));
+    }
   }
 
   template <class OfA, class OfB>
@@ -128,19 +137,19 @@ class DotsOf {
       return kHoldsA ? held * kColumns + passing : passing * kColumns + held;
     }
 
-    template <bool kWhole>
+    template <Terms kWhich>
     HWY_INLINE void step(std::int64_t k, std::int64_t count, std::array<V, kCount>& sums,
                          std::array<V, kHeld>& excess) const {
-      std::array<decltype(load<Held, kWhole>(a, 0, 0)), kHeld> held;
+      std::array<decltype(load<Held, kWhich>(a, 0, 0)), kHeld> held;
 #pragma GCC unroll 4
       for (int i = 0; i < kHeld; ++i) {
-        held[i] = load<Held, kWhole>(kHoldsA ? a + rows[i] : b + columns[i], k, count);
+        held[i] = load<Held, kWhich>(kHoldsA ? a + rows[i] : b + columns[i], k, count);
         if constexpr (kShifts) excess[i] = multiply_add(hn::Set(Bytes(), 128), held[i], excess[i]);
       }
 #pragma GCC unroll 16
       for (int j = 0; j < kPassing; ++j) {
         const auto passing =
-            load<Passing, kWhole>(kHoldsA ? b + columns[j] : a + rows[j], k, count);
+            load<Passing, kWhich>(kHoldsA ? b + columns[j] : a + rows[j], k, count);
 #pragma GCC unroll 4
         for (int i = 0; i < kHeld; ++i) {
           V& sum = sums[sum_at(i, j)];
@@ -163,8 +172,13 @@ class DotsOf {
 #pragma GCC unroll 16
       for (int i = 0; i < kCount; ++i) sums[i] = excess[i % kHeld] = hn::Zero(D());
       std::int64_t k = 0;
-      for (; k + kStep <= depth; k += kStep) step<true>(k, kStep, sums, excess);
-      if (k < depth) step<false>(k, depth - k, sums, excess);
+      for (; k + kStep <= depth; k += kStep) step<Terms::kAll>(k, kStep, sums, excess);
+      if (HWY_NATIVE_MASK == 0 && k > 0) {
+        // Without masks a partial load is slow, so the last vector moves back.
+        if (k < depth) step<Terms::kLast>(depth - kStep, depth - k, sums, excess);
+      } else if (k < depth) {
+        step<Terms::kFirst>(k, depth - k, sums, excess);
+      }
       if constexpr (kShifts) {
 #pragma GCC unroll 16
         for (int i = 0; i < kHeld * kPassing; ++i) {

@@ -78,6 +78,7 @@ class TileOf {
   static constexpr std::int64_t kLaneBytes = sizeof(typename Form::B);
   static constexpr std::int64_t kVectorBytes = kLanes<D> * kLaneBytes;
 
+  static constexpr bool kMoves = !kMasks && kVectors > 1 && kVectors <= Form::kPanelVectors;
   // The sums, the held side and one vector of the passing side.
   static constexpr bool kCrowded =
       kRows * kVectors + std::min(kRows, kVectors) + 1 >= HWY_REGISTERS;
@@ -86,7 +87,6 @@ class TileOf {
 
   // Without masks, a ragged last vector moves back by this many lanes, over sums that it repeats.
   static HWY_INLINE std::int64_t overlap(int i, std::int64_t last_lanes) {
-    constexpr bool kMoves = !kMasks && kVectors > 1 && kVectors <= Form::kPanelVectors;
     return kMoves && i % kVectors == kVectors - 1 ? kLanes<D> - last_lanes : 0;
   }
   static HWY_INLINE std::int64_t first_lane(int i, std::int64_t last_lanes) {
@@ -98,10 +98,10 @@ class TileOf {
   static HWY_INLINE auto load(const Tile& tile, const std::byte* a, const std::byte* b,
                               std::int64_t moved, int i, int part, std::int64_t available) {
     if (kOfA) return Form::a(a + i * tile.a.stride, part, available);
-    const std::byte* from = b + i / Form::kPanelVectors * tile.b_panel +
-                            i % Form::kPanelVectors * kVectorBytes +
-                            (i == kVectors - 1 ? moved : 0);
     const std::int64_t lanes = tile.last_lanes * Form::kLanesPerColumn;
+    const std::byte* from =
+        b + i / Form::kPanelVectors * tile.b_panel + i % Form::kPanelVectors * kVectorBytes;
+    if (kMoves && i == kVectors - 1) from += moved;
     return is_masked(i)
                ? Form::b(Columns<true>{from, tile.b.stride, lanes}, part, available)
                : Form::b(Columns<false, kCrowded>{from, tile.b.stride, 0}, part, available);

@@ -52,7 +52,11 @@ class TinyMultiplier final : public Multiplier {
         epilogue_(work.product, isa),
         kernel_(tiny_kernel(isa, work.product.depth, work.product.columns)),
         round_(copy_kernel(isa, DType::kF32, epilogue_.out.dtype)),
-        rows_(kStaged / std::max(work.product.depth, work.product.columns)) {
+        rows_(kStaged / std::max(work.product.depth, work.product.columns)),
+        matrix_bytes_(work.product.rows * work.product.columns * size_of(epilogue_.out.dtype)),
+        has_dense_rows_(work.product.rows == 1 ||
+                        work.product[kOut].row_stride == work.product.columns),
+        is_batched_(work.count > 1) {
     const Product& product = work.product;
     if (work.has_constant_weights) b_offset_ = weights.emplace(product, isa).whole_columns_offset();
     scratch_bytes = (3 * kStaged + kTinyOverread + kMaxTileLanes) * kSize;
@@ -68,9 +72,8 @@ class TinyMultiplier final : public Multiplier {
     float* const staged_b = staged_a + kStaged;
     float* const sums = staged_b + kStaged + kTinyOverread;
     const Strided& out = epilogue_.out;
-    const std::int64_t line = block.columns * out.column_stride;
-    const bool is_dense = (block.rows == 1 || out.row_stride == line) &&
-                          (block.count == 1 || block.next[kOut] == block.rows * line);
+    // The same however the work is cut, since the epilogue would drop the sign of a zero.
+    const bool is_dense = has_dense_rows_ && (!is_batched_ || block.next[kOut] == matrix_bytes_);
     const bool finishes = is_dense && epilogue_.is_affine &&
                           (block.count == 1 || !epilogue_.bias.is_read || block.next[kBias] == 0);
     std::array<float, kMaxTileLanes> added;
@@ -115,7 +118,10 @@ class TinyMultiplier final : public Multiplier {
   Epilogue epilogue_;
   TinyKernel kernel_;
   CopyKernel round_;
-  std::int64_t rows_;  // The most that are staged at once.
+  std::int64_t rows_;          // The most that are staged at once.
+  std::int64_t matrix_bytes_;  // These two are of the output.
+  bool has_dense_rows_;
+  bool is_batched_;
   std::int64_t b_offset_ = 0;
 };
 
@@ -138,7 +144,10 @@ class TinyMethod final : public Method {
 
   // With masks, tiles and shuffles waste nothing on short rows. A row or two cannot repay staging.
   bool is_preferred(const Work& work, const Machine& machine) const override {
-    return machine.isa < Isa::kAvx512 && work.count * work.product.rows >= kFewestRows;
+    const Product& product = work.product;
+    const bool fills_tiles =
+        product.columns == f32_lanes(machine.isa) && product.rows > 2 * kNarrowTileRows;
+    return machine.isa < Isa::kAvx512 && !fills_tiles && work.count * product.rows >= kFewestRows;
   }
 
   std::unique_ptr<const Multiplier> make(const Work& work, const Config& /*config*/,

@@ -107,6 +107,18 @@ TEST(Matmul, NanStaysInItsRow) {
   }
 }
 
+// A last vector that moves back along the depth must not multiply what it repeats by zero.
+TEST(Matmul, AnInfiniteTermStaysInfinite) {
+  constexpr int kDepth = 19;
+  std::vector<double> terms(kDepth, 1);
+  terms[15] = INFINITY;
+  for (const Name type : kFloats) {
+    const std::string problem = concat("matmul a=", type, ":1x19 b=", type, ":19x1");
+    expect_everywhere(problem, {{"a", terms}, {"b", {1}}}, {{"out", {INFINITY}}});
+    expect_everywhere(problem, {{"a", {1}}, {"b", terms}}, {{"out", {INFINITY}}});
+  }
+}
+
 TEST(Matmul, BroadcastWeightsAreAsTheirDenseCopy) {
   expect_everywhere("matmul a=f32:3x2x4 b=f32:3x4x2:s0x0x1", {{"a", {1}}, {"b", {1, 2}}},
                     {{"out", {4, 8}}});
