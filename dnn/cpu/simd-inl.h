@@ -23,6 +23,9 @@ namespace hn = hwy::HWY_NAMESPACE;
 template <class D>
 inline constexpr std::int64_t kLanes = hn::MaxLanes(D());
 
+// With them, a partial vector costs nothing, and any lane can be picked as cheaply as a neighbour.
+inline constexpr bool kHasMaskRegisters = HWY_NATIVE_MASK != 0;
+
 template <class T, class D>
 HWY_INLINE hn::Vec<D> widen(D d, hn::Vec<hn::Rebind<T, D>> narrow) {
   if constexpr (std::is_same_v<T, hn::TFromD<D>>) {
@@ -38,6 +41,15 @@ HWY_INLINE hn::Vec<D> widen(D d, hn::Vec<hn::Rebind<T, D>> narrow) {
   }
 }
 
+// Bits whose upper halves are these numbers as bf16. None may be NaN.
+template <class V>
+HWY_INLINE auto rounded_to_upper_halves(V numbers) {
+  const hn::RebindToUnsigned<hn::DFromV<V>> du;
+  const auto bits = hn::BitCast(du, numbers);
+  const auto is_odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(du, 1));
+  return hn::Add(hn::Add(bits, hn::Set(du, 0x7fff)), is_odd);
+}
+
 // Rounds to nearest even.
 template <class T, class D>
 HWY_INLINE hn::Vec<hn::Rebind<T, D>> narrow(D /*d*/, hn::Vec<D> wide) {
@@ -45,12 +57,8 @@ HWY_INLINE hn::Vec<hn::Rebind<T, D>> narrow(D /*d*/, hn::Vec<D> wide) {
     return wide;
   } else if constexpr (std::is_same_v<T, BF16> && HWY_TARGET == HWY_AVX2 && kLanes<D> == 8) {
     // A quarter shorter than Highway's, since every NaN becomes all ones.
-    const hn::RebindToUnsigned<D> du;
-    const auto bits = hn::BitCast(du, wide);
-    const auto is_odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(du, 1));
-    const auto rounded = hn::Or(hn::Add(hn::Add(bits, hn::Set(du, 0x7fff)), is_odd),
-                                hn::BitCast(du, hn::VecFromMask(D(), hn::IsNaN(wide))));
-    const auto upper = hn::ShiftRight<16>(rounded);
+    const auto nans = hn::BitCast(hn::RebindToUnsigned<D>(), hn::VecFromMask(D(), hn::IsNaN(wide)));
+    const auto upper = hn::ShiftRight<16>(hn::Or(rounded_to_upper_halves(wide), nans));
     const hn::Half<hn::RebindToSigned<D>> half;
     const auto both = hn::BitCast(hn::RebindToSigned<D>(), upper);
     return hn::BitCast(hn::Rebind<T, D>(),

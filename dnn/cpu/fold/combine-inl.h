@@ -112,7 +112,7 @@ class TreeLevel {
       const auto is_right = hn::LoadMaskBits(D(), kTables.mask_bits.data());
       const auto joined = Op::combine(left, state);
       return Op::each_plane([&](int i) OPSEL_INLINE_LAMBDA {
-        if constexpr (!kHasCheapMasks) return alternate<kHalf>(state[i], joined[i]);
+        if constexpr (!kHasMaskRegisters) return alternate<kHalf>(state[i], joined[i]);
         return hn::IfThenElse(is_right, joined[i], state[i]);
       });
     }

@@ -17,9 +17,6 @@ namespace opsel::dnn::cpu::HWY_NAMESPACE {
 // Stands for a count of lanes that is known to be all of them.
 struct Whole {};
 
-// With AVX-512 a mask costs nothing, and any lane can be picked as cheaply as a neighbour.
-inline constexpr bool kHasCheapMasks = HWY_NATIVE_MASK != 0;
-
 template <class T>
 using Stored = std::conditional_t<std::is_same_v<T, bool>, std::uint8_t, T>;
 

@@ -31,7 +31,7 @@ struct ShiftedSum {
   template <class T>
   static HWY_INLINE Combiner::State take_block(Combiner::State state, const T* x,
                                                std::int64_t count) {
-    if (!kHasCheapMasks && std::isfinite(state.shift)) {
+    if (!kHasMaskRegisters && std::isfinite(state.shift)) {
       // The shift so far mostly serves, which saves the first pass. A NaN shows where it does not.
       const V shift = hn::Set(D(), static_cast<L>(state.shift));
       const auto terms = mapped<Sum<L>>([shift](V v, int /*vector*/) OPSEL_INLINE_LAMBDA {

@@ -146,7 +146,7 @@ FoldKernels kernels(DType type, DType result, double nanoseconds = 0.02) {
                    kLanes<typename AcrossMethod::D>};
   if constexpr (!std::is_integral_v<T>) made.block = Method::kBlock;
   if constexpr (requires { typename Method::Short; }) {
-    if constexpr (!kHasCheapMasks && std::is_same_v<T, std::complex<double>>) {
+    if constexpr (!kHasMaskRegisters && std::is_same_v<T, std::complex<double>>) {
       made.along_short = along_gathered<Method, T>;
     } else {
       made.along_short = along_short<Method, T>;
@@ -205,7 +205,7 @@ FoldKernels real_kernels(Fold fold, DType type, Use use) {
   using Adding =
       std::conditional_t<std::is_same_v<T, BF16>, PairedSum, Plain<Sum<double>, Sum<Lane>>>;
   using AddingAcross =
-      std::conditional_t<std::is_same_v<T, BF16> && !kHasCheapMasks, PairedColumnSum, Adding>;
+      std::conditional_t<std::is_same_v<T, BF16> && !kHasMaskRegisters, PairedColumnSum, Adding>;
   if (fold == Fold::kSum) return kernels<Adding, T, AddingAcross>(type, DType::kF64);
   if (fold == Fold::kProduct && use == Use::kUncutAcross) {
     // This is the order of the defining loop, so it needs no guard.

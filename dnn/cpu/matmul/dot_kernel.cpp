@@ -54,7 +54,7 @@ class DotsOf {
   // this adds for each line of the other is taken back.
   static constexpr bool kShifts = std::is_same_v<A, std::int8_t> && kHasVnni;
   // Without a native product, even and odd bf16 take half as many instructions to widen as halves.
-  static constexpr bool kIsSplit = std::is_same_v<A, BF16> && HWY_NATIVE_MASK == 0;
+  static constexpr bool kIsSplit = std::is_same_v<A, BF16> && !kHasMaskRegisters;
   static constexpr bool kWidens = !kIsPaired && !kIsSplit && !std::is_integral_v<A>;
   static constexpr std::int64_t kStep = kWidens ? kCount : kLanes<hn::ScalableTag<A>>;
 
@@ -173,7 +173,7 @@ class DotsOf {
       for (int i = 0; i < kCount; ++i) sums[i] = excess[i % kHeld] = hn::Zero(D());
       std::int64_t k = 0;
       for (; k + kStep <= depth; k += kStep) step<Terms::kAll>(k, kStep, sums, excess);
-      if (HWY_NATIVE_MASK == 0 && k > 0) {
+      if (!kHasMaskRegisters && k > 0) {
         // Without masks a partial load is slow, so the last vector moves back.
         if (k < depth) step<Terms::kLast>(depth - kStep, depth - k, sums, excess);
       } else if (k < depth) {

@@ -15,7 +15,6 @@ HWY_BEFORE_NAMESPACE();
 namespace opsel::dnn::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr bool kMasks = HWY_NATIVE_MASK != 0;
 constexpr bool kRoundsBF16 = HWY_NATIVE_DOT_BF16 != 0 || HWY_TARGET == HWY_AVX2;
 constexpr bool kRoundsF16 = HWY_TARGET <= HWY_AVX2 || !HWY_ARCH_X86;
 
@@ -78,12 +77,15 @@ class TileOf {
   static constexpr std::int64_t kLaneBytes = sizeof(typename Form::B);
   static constexpr std::int64_t kVectorBytes = kLanes<D> * kLaneBytes;
 
-  static constexpr bool kMoves = !kMasks && kVectors > 1 && kVectors <= Form::kPanelVectors;
+  static constexpr bool kMoves =
+      !kHasMaskRegisters && kVectors > 1 && kVectors <= Form::kPanelVectors;
   // The sums, the held side and one vector of the passing side.
   static constexpr bool kCrowded =
       kRows * kVectors + std::min(kRows, kVectors) + 1 >= HWY_REGISTERS;
 
-  static constexpr bool is_masked(int i) { return kMasks && i % kVectors == kVectors - 1; }
+  static constexpr bool is_masked(int i) {
+    return kHasMaskRegisters && i % kVectors == kVectors - 1;
+  }
 
   // Without masks, a ragged last vector moves back by this many lanes, over sums that it repeats.
   static HWY_INLINE std::int64_t overlap(int i, std::int64_t last_lanes) {
@@ -171,7 +173,7 @@ class TileOf {
   template <class T>
   static HWY_INLINE void store(const Tile& tile, std::byte* to, const Sums& sums) {
     const std::int64_t last_lanes = tile.last_lanes * Form::kLanesPerColumn;
-    if constexpr (kMasks || kVectors > 1) {
+    if constexpr (kHasMaskRegisters || kVectors > 1) {
       store_rows<T>(sums, to, tile.to.stride, last_lanes);
     } else {
       // A lone vector has nowhere to move back to.
@@ -226,7 +228,7 @@ template <class Form, int... kIndex>
 constexpr TileKernels make_table(DType a, DType b,
                                  std::integer_sequence<int, kIndex...> /*indices*/) {
   constexpr std::int64_t kWidth = kLanes<typename Form::D> / Form::kLanesPerColumn;
-  TileKernels table{a, b, kWidth, kWidth * Form::kPanelVectors, Form::kGroup, kMasks};
+  TileKernels table{a, b, kWidth, kWidth * Form::kPanelVectors, Form::kGroup, kHasMaskRegisters};
   table.rounds_to_bf16 = Form::kGivesBF16 && kRoundsBF16;
   table.rounds_to_f16 = Form::kGivesF16 && kRoundsF16;
   ((table.kernels[kIndex / kTileRows][kIndex % kTileRows] =

@@ -62,7 +62,7 @@ HWY_INLINE hn::Vec<Words> broadcast_group(const std::byte* a, std::int64_t avail
   std::uint32_t word = 0;
   if (available * sizeof(T) == sizeof word) {
     hwy::CopyBytes<sizeof word>(a, &word);
-  } else if constexpr (HWY_NATIVE_MASK != 0) {
+  } else if constexpr (kHasMaskRegisters) {
     const auto bytes = hn::LoadN(hn::Full128<std::uint8_t>(),
                                  reinterpret_cast<const std::uint8_t*>(a), available * sizeof(T));
     return hn::BroadcastLane<0>(hn::ResizeBitCast(Words(), bytes));

@@ -19,8 +19,6 @@ namespace opsel::dnn::cpu::HWY_NAMESPACE::pool {
 #undef OPSEL_INLINED
 #define OPSEL_INLINED HWY_ATTR __attribute__((always_inline))
 
-inline constexpr bool kHasMaskRegisters = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3;
-
 struct AllLanes {
   template <class D>
   HWY_INLINE hn::Vec<D> load(D d, const hn::TFromD<D>* from) const {

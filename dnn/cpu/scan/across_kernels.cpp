@@ -38,7 +38,7 @@ class Across {
         scan_strip<decltype(group)::value>(tile, states.from(line), line, begin, end, count, last);
       };
       // Logarithms are too dear to take twice, and add to their states.
-      if constexpr (kHasCheapMasks || Carry::kTakesLogarithms || kGroup == 0) {
+      if constexpr (kHasMaskRegisters || Carry::kTakesLogarithms || kGroup == 0) {
         for_each_group<D, kGroup>(
             tile.lines, [&](std::int64_t line, auto group, auto count)
                             OPSEL_INLINE_LAMBDA { scan(line, group, count, (group - 1) * kStep); });
@@ -56,7 +56,7 @@ class Across {
   static constexpr std::int64_t kStep = kLanes<D>;
   // Of a carry that rounds. Halves in narrow vectors are bound by arithmetic, not by their streams.
   static constexpr std::int64_t kStrip =
-      hwy::IsSpecialFloat<T>() && !kHasCheapMasks ? 2 * kFoldStrip : kFoldStrip;
+      hwy::IsSpecialFloat<T>() && !kHasMaskRegisters ? 2 * kFoldStrip : kFoldStrip;
 
   // The vectors of a ragged group overlap, which is cheaper than a part of one. They stay within
   // the group, so that they cross no cut between threads.
@@ -183,8 +183,9 @@ void complex_product(const Tile& given, States states) {
 template <class Carry, class T>
 AcrossKernel kernel() {
   // Groups of a carry that may fail must not straddle the cuts between threads.
-  constexpr int kGroup =
-      Carry::kMayFail && (kHasCheapMasks || Carry::kTakesLogarithms) ? 2 : 4 / Carry::Op::kPlanes;
+  constexpr int kGroup = Carry::kMayFail && (kHasMaskRegisters || Carry::kTakesLogarithms)
+                             ? 2
+                             : 4 / Carry::Op::kPlanes;
   return {Across<Carry, T>::template run<kGroup>, kLanes<typename Carry::D>};
 }
 
@@ -199,7 +200,7 @@ AcrossKernel kernel_for(Fold fold, Rows rows) {
   if constexpr (std::is_floating_point_v<T>) {
     if (fold == Fold::kLogSumExp) return kernel<ShiftedLog<T, Direct<LogSumExp<double>>>, T>();
   }
-  if constexpr (std::is_same_v<T, float> && !kHasCheapMasks) {
+  if constexpr (std::is_same_v<T, float> && !kHasMaskRegisters) {
     // Narrow vectors of f64 cannot keep up with the cache, but their short strips suit long rows.
     if (rows == Rows::kClose) return kernel<SplitSum, T>();
   }

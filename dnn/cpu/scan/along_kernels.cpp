@@ -13,7 +13,7 @@
 #include <hwy/foreach_target.h>
 
 #include "dnn/cpu/dispatch.h"
-#include "dnn/cpu/scan/steps-inl.h"
+#include "dnn/cpu/scan/paired_steps-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opsel::dnn::cpu::HWY_NAMESPACE {

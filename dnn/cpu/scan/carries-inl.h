@@ -120,7 +120,7 @@ struct SplitSum : Carry<Sum<double>, Sum<float>> {
 // Where masks make guards cheap, nothing is gained by knowing.
 template <class Carry, class T>
 constexpr bool kCannotOverflow =
-    !kHasCheapMasks && std::is_same_v<Carry, SplitSum> && std::is_same_v<T, F16>;
+    !kHasMaskRegisters && std::is_same_v<Carry, SplitSum> && std::is_same_v<T, F16>;
 
 // A product of halves along a line, in f32 lanes that start from 1.
 struct ScaledProd : Carry<Prod<double>, Prod<float>> {

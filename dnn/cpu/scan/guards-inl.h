@@ -23,7 +23,7 @@ struct Finite {
   static HWY_INLINE V evidence(V /*x*/, V running) { return running; }
   static HWY_INLINE V merge(V first, V second) { return hn::Add(first, second); }
   static HWY_INLINE auto is_sound(V evidence) {
-    if constexpr (kHasCheapMasks) return hn::IsFinite(evidence);
+    if constexpr (kHasMaskRegisters) return hn::IsFinite(evidence);
     // Half the instructions of Highway's.
     return hn::Lt(hn::Abs(evidence), hn::Inf(hn::ScalableTag<L>()));
   }
