@@ -81,6 +81,7 @@ TEST_P(Conformance, EveryAlgorithmMatchesTheReference) {
   const std::int64_t seed = setting("OPSEL_TEST_SEED", kUsualSeed);
   const std::int64_t count = setting("OPSEL_TEST_PROBLEMS", kUsualCount);
   const bool is_usual_draw = seed == kUsualSeed && count >= kUsualCount;
+  const bool runs_every_isa = std::getenv("OPSEL_TEST_ISA") == nullptr;
   for (std::int64_t i = 0; i < count && !HasFailure(); ++i) {
     dnn::Random random(dnn::Random(seed << 32 | i).bits());
     Scenario scenario{.seed = random.bits(), .in_place = random.one_in(4), .widest_splits = &ran};
@@ -95,7 +96,8 @@ TEST_P(Conformance, EveryAlgorithmMatchesTheReference) {
     if (std::ranges::any_of(algorithms, is_kernel)) expect_fast_picks(problem);
     check_everywhere(problem, scenario);
     for (const dnn::Algorithm* algorithm : algorithms) {
-      if (is_kernel(algorithm) || is_offered(*algorithm, problem)) owed.insert(algorithm);
+      if ((runs_every_isa && is_kernel(algorithm)) || is_offered(*algorithm, problem))
+        owed.insert(algorithm);
     }
   }
   // The generators are sized to reach each of the CPU's algorithms, and to fill all the threads.
