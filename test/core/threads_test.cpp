@@ -78,7 +78,8 @@ TEST(ThreadPool, HasWorkersAgainAfterAFork) {
   GTEST_SKIP() << "ThreadSanitizer forbids new threads after a fork";
 #endif
   runtime::ThreadPool pool(2);
-  ASSERT_TRUE(runs_each_task_once(pool, 8));
+  // A worker that is still starting may hold a lock of AddressSanitizer's, which a fork would copy.
+  run_on_a_worker(pool, [] {});
   const pid_t child = fork();
   if (child == 0) {
     alarm(60);
