@@ -41,12 +41,20 @@ class ChannelsPass final : public Pass {
     const std::int64_t results = pooling.is_backward ? window.inputs() : window.outputs();
     const std::int64_t bytes_each =
         ceil_div(window.inputs() + window.outputs(), results) * size_of(pooling.dtype);
+    const Tiles::Sizes extent = {pooling.batch, window.depth.*side, window.height.*side,
+                                 window.width.*side, pooling.channels};
     tiles_ =
-        Tiles::of_at_most(tuning.budget(pooling.planes() * results, bytes_each),
-                          {pooling.batch, window.depth.*side, window.height.*side,
-                           window.width.*side, pooling.channels},
+        Tiles::of_at_most(tuning.budget(pooling.planes() * results, bytes_each), extent,
                           {pooling.channels < kGroup * kernels_.lanes && results == 1 ? kGroup : 1,
                            1, kGroup, kGroup, kGroup * kernels_.lanes});
+    // Where each pixel has a window of its own shape, the images share the cost of working it out.
+    if (Tiles::Sizes block = tiles_.block();
+        window.width.is_uneven && pooling.channels < kFewVectors * kernels_.lanes) {
+      const std::int64_t images = std::max(block[0], Tiles::fit(pooling.batch, kImagesTogether));
+      block[2] = ceil_div(block[2] * block[0], images);
+      block[0] = images;
+      tiles_ = {extent, block};
+    }
     reserve(longest_list(pooling) * std::int64_t{sizeof(Tap)});
   }
 
@@ -72,6 +80,8 @@ class ChannelsPass final : public Pass {
   // A walk starts by reading again what windows share, but more wide pixels would evict each other.
   static constexpr std::int64_t kShortestWalk = 4;
   static constexpr std::int64_t kBytesAhead = 1024;
+  static constexpr std::int64_t kFewVectors = 8;
+  static constexpr std::int64_t kImagesTogether = 16;
 
   struct Cursor {
     Sweep sweep;
@@ -166,12 +176,13 @@ class Channels final : public PassAlgorithm {
                                  .results = 1}
                           : Work{.taps = taps, .results = 1, .loops = 1.0 / kGroup};
     if (pooling.channels < kernels.lanes) each.partials = each.taps * partial_load(isa) + 1;
+    const double lists = runs == 1 && !pooling.is_backward ? 1 : calls;
     // On average a call repeats some work to fill its last group.
     const double repeated = is_walked ? 0 : std::max(calls * kGroup - vectors, calls);
     return each * (vectors + repeated) +
            Work{.loops = is_walked ? 2 * vectors / steps(width.results()) : 0,
                 .calls = calls + (is_walked ? steps(pooling.batch) / kGroup : 0),
-                .scalars = calls * taps * (pooling.is_backward ? 4 : 1)};
+                .scalars = lists * taps * (pooling.is_backward ? 4 : 1)};
   }
 
   PassPtr make(const Pooling& pooling, const Tuning& tuning) const override {

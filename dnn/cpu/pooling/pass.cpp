@@ -91,8 +91,9 @@ bool PassAlgorithm::is_preferred(const Problem& problem, const Machine& machine)
 std::vector<Config> PassAlgorithm::configs(const Problem& problem, const Machine& machine) const {
   constexpr double kBytesPerNanosecond = 120;
   const Pooling pooling(problem);
+  // The other prices overrate setting up, and would share out jobs of a microsecond.
   const double work =
-      std::max(nanoseconds_for(this->work(pooling, machine.isa), pooling, machine.isa),
+      std::max(nanoseconds_for(this->work(pooling, machine.isa), pooling, Isa::kAvx512),
                problem.bytes() / kBytesPerNanosecond);
   std::vector<Config> configs;
   for (const std::int64_t tile : tiles_kib_) {

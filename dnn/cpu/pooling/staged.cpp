@@ -41,6 +41,8 @@ Work StagedPass::work_down(const Pooling& pooling, Isa isa, bool is_partial) {
   Work work = {
       .taps = depth.mean_sources() * height.mean_sources(), .carriers = 1, .loops = 1.0 / kGroup};
   if (is_slid) work.taps = (work.taps + kGroup - 1) / kGroup;
+  // So many rows at once are too many streams, which narrow vectors feel most.
+  if (isa < Isa::kAvx512 && work.taps > 32) work.taps *= 2;
   if (is_partial) work.partials = work.taps * partial_load(isa) + 1;
   return is_slid ? work * (kGroup * steps(height.results(), kGroup) / steps(height.results()))
                  : work;

@@ -20,8 +20,9 @@ bool is_wide(const Scan& scan) {
 
 // Up to this length, transposing many lines to give each a lane beats a tree in each.
 std::int64_t longest_to_transpose(const Scan& scan, Isa isa) {
-  if (scan.fold == Fold::kLogSumExp) return 128;
   const DType out = scan.dtype(kFoldOut);
+  // Complex logarithms have no vector kernel.
+  if (scan.fold == Fold::kLogSumExp) return is_complex(out) ? 0 : 128;
   if (!is_extremum(scan.fold) && (out == DType::kF64 || out == DType::kC128)) return 4;
   const std::int64_t bytes =
       size_of(scan.dtype(kFoldX)) + size_of(out) + (is_extremum(scan.fold) ? 8 : 0);
