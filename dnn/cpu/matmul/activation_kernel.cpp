@@ -1,14 +1,14 @@
 #include "dnn/cpu/matmul/activation_kernel.h"
 
+#include <array>
 #include <numbers>
-#include <span>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "dnn/cpu/matmul/activation_kernel.cpp"
 #include <hwy/foreach_target.h>
 
 #include "dnn/cpu/dispatch.h"
-#include "dnn/cpu/simd-inl.h"
+#include "dnn/cpu/vector_math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opsel::dnn::cpu::HWY_NAMESPACE {
@@ -76,10 +76,55 @@ void activate_f32(std::byte* values, std::int64_t count) {
   }
 }
 
+using Wide = hn::ScalableTag<double>;
+using WideV = hn::Vec<Wide>;
+
+// The normal distribution's tail beyond t, which is not negative. It is exp(-t^2 / 2) / (t + 5)
+// times a polynomial in (t - 5) / (t + 5), whose Chebyshev fit is within 2e-17.
+HWY_INLINE WideV normal_tail(WideV t) {
+  static constexpr std::array kFromHighest = {
+      2.224938767716443e-09,  7.630410417873182e-09,   -1.0618274174239376e-08,
+      -6.667529339227571e-08, 4.375841598285575e-08,   4.3443907263764586e-07,
+      -3.374965203524632e-07, -2.7703209441469523e-06, 3.981182741532577e-06,
+      1.668170360977268e-05,  -4.9762853165030135e-05, -5.937586616736071e-05,
+      0.000544899062695852,   -0.0007978693748911934,  -0.002993376769094473,
+      0.020795066797569855,   -0.06911863870647982,    0.1650203661705007,
+      -0.3135331566712971,    0.49530561596997413,     -0.6653825028900567,
+      0.769193049750063};
+  const Wide d;
+  t = hn::Min(t, hn::Set(d, 39));  // The tail is zero by then.
+  const WideV inverse = hn::Div(hn::Set(d, 1), hn::Add(t, hn::Set(d, 5)));
+  const WideV y = hn::Mul(hn::Sub(t, hn::Set(d, 5)), inverse);
+  const WideV square = hn::Mul(y, y);
+  WideV sum = hn::Zero(d);
+#pragma GCC unroll 11
+  for (std::size_t i = 0; i < kFromHighest.size(); i += 2) {
+    sum = hn::MulAdd(sum, square,
+                     hn::MulAdd(y, hn::Set(d, kFromHighest[i]), hn::Set(d, kFromHighest[i + 1])));
+  }
+  return hn::Mul(hn::Mul(sum, inverse), hn::Exp(d, hn::Mul(hn::Mul(t, t), hn::Set(d, -0.5))));
+}
+
+// Each is x times a distribution function that is symmetric, so only its lower tail is needed.
 template <Activation kActivation>
 void activate_f64(std::byte* values, std::int64_t count) {
-  for (double& value : std::span(reinterpret_cast<double*>(values), count)) {
-    value = activate(kActivation, value);
+  const Wide d;
+  const WideV one = hn::Set(d, 1);
+  auto* place = reinterpret_cast<double*>(values);
+  for (; count > 0; count -= kLanes<Wide>, place += kLanes<Wide>) {
+    const WideV x = hn::LoadU(d, place);
+    WideV t = hn::Abs(x);
+    WideV tail;
+    if constexpr (kActivation == Activation::kGelu) {
+      tail = normal_tail(t);
+    } else {
+      if constexpr (kActivation == Activation::kGeluTanh) {
+        t = hn::Mul(t, hn::MulAdd(hn::Mul(t, t), hn::Set(d, kGeluCubic), hn::Set(d, kGeluLinear)));
+      }
+      const WideV power = hn::Exp(d, hn::Neg(t));
+      tail = hn::Div(power, hn::Add(one, power));
+    }
+    hn::StoreU(hn::Mul(x, hn::IfNegativeThenElse(x, tail, hn::Sub(one, tail))), d, place);
   }
 }
 

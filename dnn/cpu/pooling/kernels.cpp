@@ -13,6 +13,7 @@
 #include "dnn/cpu/pooling/lookup-inl.h"
 #include "dnn/cpu/pooling/reduce-inl.h"
 #include "dnn/cpu/pooling/shifts-inl.h"
+#include "dnn/cpu/pooling/wide_sum-inl.h"
 
 // This target's one gain over the one before is in rounding to bf16, so it compiles nothing else.
 #undef OPSEL_ADDS_ONLY_BF16
@@ -106,8 +107,10 @@ pooling::Kernels select_indexed_maximum(DType dtype) {
 
 pooling::Kernels select_sum(DType dtype) {
   return visit_dtype(dtype, []<class T>() -> pooling::Kernels {
-    if constexpr (kIsComplex<T> || std::is_same_v<T, bool> || std::is_same_v<T, std::int64_t>) {
+    if constexpr (kIsComplex<T> || std::is_same_v<T, bool>) {
       return {};
+    } else if constexpr (std::is_same_v<T, std::int64_t>) {
+      return basic<WideSum>();
     } else if constexpr (std::is_same_v<T, double> || std::is_same_v<T, std::int32_t>) {
       return basic<Sum<T, double>>();
     } else if constexpr (std::is_integral_v<T>) {

@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <array>
+#include <type_traits>
 
 #include "dnn/cpu/pooling/reducers-inl.h"
 
@@ -116,7 +117,7 @@ struct Lookup {
     } else {
       found = look_up<R>(picks.lanes, columns[0], columns[1]);
     }
-    if constexpr (R::kAverages) return hn::IfThenElseZero(picks.is_real, found);
+    if constexpr (R::kAverages) return select<R>(picks.is_real, found, R::identity());
     return found;
   }
 
@@ -139,13 +140,13 @@ struct Lookup {
     for (int i = 0; i < kVectors; ++i) {
       reducer.note(columns[i]);
       columns[i] = R::moved(columns[i], R::shift(sources[i]));
-      if constexpr (R::kAverages) {
+      if constexpr (R::kAverages && !std::is_integral_v<Element>) {
         if (is_backward) columns[i] = hn::Mul(columns[i], hn::BitCast(D(), sources[i]));
       }
     }
     State windows = pool_along(columns);
     if constexpr (R::kAverages) {
-      if (!is_backward) windows = hn::Div(windows, divisors);
+      if (!is_backward) windows = R::quotient(windows, divisors);
     }
     if (!kHasMaskRegisters && stored == kStep)
       return reducer.store(windows, to, origin, AllLanes());

@@ -174,7 +174,9 @@ bool needs_wider_sums(const Pooling& pooling, std::int64_t lane_bytes) {
     divisor *= static_cast<double>(axis.counts_padding ? axis.kernel : most_taps(axis));
   }
   const int significand = lane_bytes == sizeof(float) ? FLT_MANT_DIG : DBL_MANT_DIG;
-  return divisor >= std::ldexp(1, significand - 8 * static_cast<int>(size_of(pooling.dtype)));
+  // An i64 is divided by halves, and the second takes a remainder from the first.
+  const int bits = std::min(8 * static_cast<int>(size_of(pooling.dtype)), 33);
+  return divisor >= std::ldexp(1, significand - bits);
 }
 
 Kernels kernels_for(const Pooling& pooling, Isa isa, std::int64_t chain, bool may_be_narrow) {

@@ -4,6 +4,7 @@
 //   moved(state or mark, shift(positions)) counts its positions from an earlier place;
 //   then(earlier, later) merges two states, and so does combine(a, b), in any order;
 //   note(state) must see what each element went into, before that is combined;
+//   quotient(state, divisors) turns a sum into an average;
 //   store(state, offset, origin, part) writes results, and finish() ends a sweep.
 // States that wait in a buffer are called carriers, and identity() stands for padding among them.
 #if defined(OPSEL_DNN_CPU_POOLING_REDUCERS_INL_H_) == defined(HWY_TARGET_TOGGLE)
@@ -238,6 +239,7 @@ struct Sum : Reducer<Element, Lane> {
   static HWY_INLINE V identity() { return hn::Zero(D()); }
   static HWY_INLINE V combine(V a, V b) { return hn::Add(a, b); }
   static HWY_INLINE V then(V earlier, V later) { return combine(earlier, later); }
+  static HWY_INLINE V quotient(V sum, V divisors) { return hn::Div(sum, divisors); }
   HWY_INLINE V empty(V /*weight*/) const { return identity(); }
   HWY_INLINE V encode(hn::Vec<RawTag> raw, V weight) const {
     return hn::Mul(as_numbers<Element>(D(), raw), weight);
@@ -255,7 +257,7 @@ template <class R>
 HWY_INLINE typename R::State divided(typename R::State state, double divisor) {
   if constexpr (R::kAverages) {
     if (divisor != 1)
-      return hn::Div(state, hn::Set(typename R::D(), static_cast<typename R::Lane>(divisor)));
+      return R::quotient(state, hn::Set(typename R::D(), static_cast<typename R::Lane>(divisor)));
   }
   return state;
 }

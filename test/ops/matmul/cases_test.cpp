@@ -131,9 +131,11 @@ TEST(Matmul, TheErrorBoundAllowsForEqualTerms) {
 TEST(Matmul, ActivationsHoldOverTheWholeRange) {
   const std::vector<double> x = {-1e4, -1, 0, 1, 1e4, INFINITY, NAN};
   const auto expect = [&](Name activation, double at_minus_one, double at_one) {
-    expect_everywhere(concat("matmul a=f32:1x1 b=f32:1x21 activation=", activation),
-                      {{"a", {1}}, {"b", x}},
-                      {{"out", {0, at_minus_one, 0, at_one, 1e4, INFINITY, NAN}}}, 1e-6);
+    for (const Name type : {"f32", "f64"}) {
+      expect_everywhere(concat("matmul a=", type, ":1x1 b=", type, ":1x21 activation=", activation),
+                        {{"a", {1}}, {"b", x}},
+                        {{"out", {0, at_minus_one, 0, at_one, 1e4, INFINITY, NAN}}}, 1e-6);
+    }
   };
   expect("relu", 0, 1);
   expect("gelu", -0.15865525, 0.84134475);
@@ -151,6 +153,8 @@ TEST(Matmul, ActivationsAreAccurateEverywhere) {
     for (double& value : out) value = dnn::activate(activation, value);
     expect_everywhere(concat("matmul a=f32:1x1 b=f32:1x4000 activation=", name),
                       {{"a", {1}}, {"b", x}}, {{"out", out}}, 4e-7);
+    expect_everywhere(concat("matmul a=f64:1x1 b=f64:1x4000 activation=", name),
+                      {{"a", {1}}, {"b", x}}, {{"out", out}}, 1e-15);
   }
 }
 

@@ -247,6 +247,29 @@ TEST(AvgPool, RoundsLongIntegerSumsExactly) {
   expect_near_tie("i32", INT32_MAX, 2049);
 }
 
+// Values near both ends of the range, and of each half. The reference sums them in 128 bits.
+TEST(AvgPool, IsExactOverTheWholeRangeOfI64) {
+  for (const std::int64_t spread : {std::int64_t{3}, INT64_MAX / 2}) {
+    const auto prepare = [spread](const dnn::Problem& problem, dnn::Data data) {
+      dnn::Random random(spread);
+      std::int64_t centre = 0;
+      for (std::int64_t i = 0; i < problem.layout(0).elements(); ++i) {
+        if (i % 97 == 0) {
+          centre = random.pick<std::int64_t>(
+              {INT64_MIN + spread, INT64_MAX - spread, 0, 1LL << 31, 1LL << 32, -(1LL << 32)});
+        }
+        static_cast<std::int64_t*>(data[0])[i] = centre + random.between(-spread, spread);
+      }
+    };
+    for (const Name text :
+         {"2x9x8x37 kernel=2", "2x9x8x37:nhwc kernel=2", "1x3x9x40 kernel=3 stride=1 padding=1",
+          "1x11x7x9:nhwc kernel=5x6 stride=2 padding=2 count_include_pad=false",
+          "1x1x1048575 kernel=1048575", "1x1x1048576 kernel=1048576"}) {
+      check_everywhere(parse(concat("avg_pool x=i64:", text)), {.prepare = prepare});
+    }
+  }
+}
+
 // Strips repeat along these rows, which threads take in pieces. Long windows have pieces too.
 // Kernels for these windows stray past the ends of rows, of planes and of each thread's share.
 TEST(Pooling, TakesCommonWindowsAtEveryKindOfEdge) {
