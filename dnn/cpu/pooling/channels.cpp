@@ -16,6 +16,15 @@ std::int64_t longest_list(const Pooling& pooling) {
   return depth.most_sources() * height.most_sources() * width.most_sources();
 }
 
+// Sums of bf16 are quicker in pairs, unless that leaves many lanes idle. Their bits are the same.
+Kernels quickest_kernels(const Pooling& pooling, Isa isa) {
+  const Kernels kernels = kernels_for(pooling, isa);
+  const std::int64_t vectors = ceil_div(pooling.channels, kernels.lanes);
+  const bool pairs = pooling.dtype == DType::kBF16 && !pooling.is_max &&
+                     pooling.channels >= 2 * kernels.lanes && vectors != 3;
+  return pairs ? kernels_for(isa, Reduction::kPairedSum, pooling.dtype) : kernels;
+}
+
 class ChannelsPass final : public Pass {
  public:
   ChannelsPass(const Pooling& pooling, const Tuning& tuning)
@@ -23,7 +32,7 @@ class ChannelsPass final : public Pass {
         source_(pooling.is_backward ? pooling.pooled : pooling.image),
         target_(pooling.is_backward ? pooling.image : pooling.pooled),
         axes_(runs_of(pooling)),
-        kernels_(kernels_for(pooling, tuning.isa, longest_list(pooling))),
+        kernels_(quickest_kernels(pooling, tuning.isa)),
         walks_(kernels_.walk && !pooling.is_backward && walks(pooling.window.width)),
         is_beyond_cache_(is_beyond_cache(pooling)) {
     const Window& window = pooling.window;

@@ -13,7 +13,7 @@
 #include "dnn/cpu/pooling/lookup-inl.h"
 #include "dnn/cpu/pooling/reduce-inl.h"
 #include "dnn/cpu/pooling/shifts-inl.h"
-#include "dnn/cpu/pooling/wide_sum-inl.h"
+#include "dnn/cpu/pooling/sums-inl.h"
 
 // This target's one gain over the one before is in rounding to bf16, so it compiles nothing else.
 #undef OPSEL_ADDS_ONLY_BF16
@@ -61,6 +61,13 @@ pooling::Kernels complete() {
   kernels.along_out = {along_out<R>, kernels.lanes};
   kernels.clear = clear<R>;
   return kernels;
+}
+
+pooling::Kernels paired_sum() {
+  constexpr std::int64_t kPairedLanes = kLanes<PairedSum::D>;
+  return {.lanes = kPairedLanes,
+          .fold = {run<Fold, PairedSum, Stage::kOnly>, kPairedLanes},
+          .walk = walk<PairedSum>};
 }
 
 #if !OPSEL_ADDS_ONLY_BF16
@@ -127,6 +134,7 @@ pooling::Kernels select_sum(DType dtype) {
 
 pooling::Kernels select_pooling(pooling::Reduction reduction, DType dtype) {
   using enum pooling::Reduction;
+  if (reduction == kPairedSum) return pool::paired_sum();
 #if OPSEL_ADDS_ONLY_BF16
   if (reduction == kSum && dtype == DType::kBF16) return pool::complete<pool::Sum<BF16, float>>();
   return {};

@@ -13,6 +13,7 @@ enum class Reduction : std::uint8_t {
   kIndexedMaximum,
   kNarrowIndexedMaximum,  // For types of 16 bits, with twice the lanes.
   kSum,
+  kPairedSum,  // For bf16, with twice the lanes. It only folds and walks.
 };
 
 // The vector kernels of one reduction and type. Those that it lacks are null.

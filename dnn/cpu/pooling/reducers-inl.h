@@ -204,60 +204,11 @@ struct FloatMaximum : Reducer<float, float> {
   }
 };
 
-// A weighted sum, which the kernels divide. That of integers is exact, and so is the rounding of
-// its quotient, while the divisor and an element together have no more bits than Lane's
-// significand.
-template <class Element, class Lane>
-struct Sum : Reducer<Element, Lane> {
-  using D = hn::ScalableTag<Lane>;
-  using V = hn::Vec<D>;
-  using RawTag = hn::Rebind<Element, D>;
-
-  using Mark = V;  // The weight.
-
-  static constexpr bool kAverages = true;
-
-  HWY_INLINE explicit Sum(const Operands& operands) : Reducer<Element, Lane>(operands) {}
-
-  static HWY_INLINE hn::Vec<RawTag> rounded(V mean) {
-    if constexpr (!std::is_integral_v<Element>) {
-      return narrow<Element>(D(), mean);
-    } else if constexpr (std::is_same_v<Lane, float>) {
-      return hn::DemoteTo(RawTag(), hn::NearestInt(mean));
-    } else {
-      return hn::DemoteToNearestInt(RawTag(), mean);
-    }
-  }
-
-  HWY_INLINE V mark(const Tap& tap) const {
-    if constexpr (std::is_same_v<Lane, float>) {
-      return hn::Set(D(), tap.weight.f32);
-    } else {
-      return hn::Set(D(), tap.weight.f64);
-    }
-  }
-  static HWY_INLINE V identity() { return hn::Zero(D()); }
-  static HWY_INLINE V combine(V a, V b) { return hn::Add(a, b); }
-  static HWY_INLINE V then(V earlier, V later) { return combine(earlier, later); }
-  static HWY_INLINE V quotient(V sum, V divisors) { return hn::Div(sum, divisors); }
-  HWY_INLINE V empty(V /*weight*/) const { return identity(); }
-  HWY_INLINE V encode(hn::Vec<RawTag> raw, V weight) const {
-    return hn::Mul(as_numbers<Element>(D(), raw), weight);
-  }
-  HWY_INLINE V add(V state, hn::Vec<RawTag> raw, V weight) const {
-    return hn::MulAdd(as_numbers<Element>(D(), raw), weight, state);
-  }
-  template <class Part>
-  HWY_INLINE void store(V state, std::int64_t offset, std::int64_t /*origin*/, Part part) const {
-    part.store(rounded(state), RawTag(), this->values + offset);
-  }
-};
-
 template <class R>
 HWY_INLINE typename R::State divided(typename R::State state, double divisor) {
   if constexpr (R::kAverages) {
-    if (divisor != 1)
-      return R::quotient(state, hn::Set(typename R::D(), static_cast<typename R::Lane>(divisor)));
+    using D = hn::DFromV<typename R::V>;
+    if (divisor != 1) return R::quotient(state, hn::Set(D(), static_cast<hn::TFromD<D>>(divisor)));
   }
   return state;
 }
