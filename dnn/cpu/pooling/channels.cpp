@@ -52,18 +52,21 @@ class ChannelsPass final : public Pass {
         ceil_div(window.inputs() + window.outputs(), results) * size_of(pooling.dtype);
     const Tiles::Sizes extent = {pooling.batch, window.depth.*side, window.height.*side,
                                  window.width.*side, pooling.channels};
-    tiles_ =
-        Tiles::of_at_most(tuning.budget(pooling.planes() * results, bytes_each), extent,
-                          {pooling.channels < kGroup * kernels_.lanes && results == 1 ? kGroup : 1,
-                           1, kGroup, kGroup, kGroup * kernels_.lanes});
-    // Where each pixel has a window of its own shape, the images share the cost of working it out.
-    if (Tiles::Sizes block = tiles_.block();
-        window.width.is_uneven && pooling.channels < kFewVectors * kernels_.lanes) {
-      const std::int64_t images = std::max(block[0], Tiles::fit(pooling.batch, kImagesTogether));
-      block[2] = ceil_div(block[2] * block[0], images);
-      block[0] = images;
-      tiles_ = {extent, block};
-    }
+    const bool is_narrow = pooling.channels < kGroup * kernels_.lanes;
+    const auto block_for = [&](const Tuning& sharing) {
+      Tiles::Sizes block = Tiles::block_of(
+          sharing.budget(pooling.planes() * results, bytes_each), extent,
+          {is_narrow && results == 1 ? kGroup : 1, 1, kGroup, kGroup, kGroup * kernels_.lanes});
+      // Where each pixel has a window of its own shape, the images share the cost of working it
+      // out.
+      if (window.width.is_uneven && pooling.channels < kFewVectors * kernels_.lanes) {
+        const std::int64_t images = std::max(block[0], Tiles::fit(pooling.batch, kImagesTogether));
+        block[2] = ceil_div(block[2] * block[0], images);
+        block[0] = images;
+      }
+      return block;
+    };
+    tiles_ = {extent, block_for(tuning), block_for(tuning.alone())};
     reserve(longest_list(pooling) * std::int64_t{sizeof(Tap)});
   }
 

@@ -73,10 +73,14 @@ class LongWindowsPass final : public Pass {
     const std::int64_t images = images_.are_planes ? pooling.channels : pooling.batch;
     const std::int64_t batches = images_.are_planes ? pooling.batch : 1;
     const std::int64_t windows = batches * images * pooling.window.outputs();
-    const std::int64_t budget = tuning.budget(
-        windows, most_taps(pooling.window) * images_.channels * size_of(pooling.dtype));
+    const std::int64_t window_bytes =
+        most_taps(pooling.window) * images_.channels * size_of(pooling.dtype);
     Tiles::Sizes extent = {1, images, depth.output, height.output, width.output};
-    Tiles::Sizes block = Tiles::of_at_most(budget, extent, {1, 1, 1, 1, 1}).block();
+    const auto block_for = [&](const Tuning& sharing) {
+      return Tiles::block_of(sharing.budget(windows, window_bytes), extent, {1, 1, 1, 1, 1});
+    };
+    Tiles::Sizes block = block_for(tuning);
+    const Tiles::Sizes largest = block_for(tuning.alone());
     // A few windows that do not divide among the threads are shared by their channels.
     const std::int64_t shares =
         windows < std::int64_t{kGroup} * tuning.threads
@@ -84,7 +88,7 @@ class LongWindowsPass final : public Pass {
             : 1;
     extent[0] = images_.are_planes ? batches : vectors_;
     block[0] = images_.are_planes ? 1 : ceil_div(vectors_, shares);
-    tiles_ = {extent, block};
+    tiles_ = {extent, block, largest};
     reserve(most_taps(depth) * most_taps(height) * std::int64_t{sizeof(Tap)});
   }
 

@@ -54,6 +54,7 @@ struct Tuning {
 
   // Of `total` elements of this cost, a tile's worth, but few enough to keep the threads even.
   std::int64_t budget(std::int64_t total, std::int64_t bytes_each) const;
+  Tuning alone() const { return {isa, 1, tile_bytes}; }
 };
 
 class PassAlgorithm : public Algorithm {

@@ -156,7 +156,7 @@ class PortablePass final : public Pass {
     const std::int64_t channels = Tiles::fit(pooling.channels, std::min(budget, together));
     Tiles::Sizes extent = {pooling.batch, 1, window.depth.*side, window.height.*side,
                            window.width.*side};
-    Tiles::Sizes block = Tiles::of_at_most(budget / channels, extent, {1, 1, 1, 1, 1}).block();
+    Tiles::Sizes block = Tiles::block_of(budget / channels, extent, {1, 1, 1, 1, 1});
     extent[1] = pooling.channels;
     block[1] = channels;
     tiles_ = {extent, block};

@@ -21,11 +21,15 @@ class ShiftsPass final : public Pass {
     const std::int64_t row_bytes =
         height_.stride * width_.input * size_ +
         width_.output * (size_ + (pooling.has_indices() ? size_of(DType::kI64) : 0));
-    const std::int64_t lines =
-        std::max(tuning.budget(pooling.planes() * height_.output, row_bytes), kFewestRows);
-    const std::int64_t rows = Tiles::fit(height_.output, lines + lines / 2);
+    const auto block_for = [&](const Tuning& sharing) -> Tiles::Sizes {
+      const std::int64_t lines =
+          std::max(sharing.budget(pooling.planes() * height_.output, row_bytes), kFewestRows);
+      const std::int64_t rows = Tiles::fit(height_.output, lines + lines / 2);
+      return {1, Tiles::fit(pooling_.channels, lines / rows), 1, rows, 1};
+    };
     tiles_ = {{pooling_.batch, pooling_.channels, 1, height_.output, 1},
-              {1, Tiles::fit(pooling_.channels, lines / rows), 1, rows, 1}};
+              block_for(tuning),
+              block_for(tuning.alone())};
 
     staged_rows_ = ceil_div(kStagedElements, width_.input);
     const std::int64_t results = staged_rows_ * width_.output + kernels_.lanes;

@@ -69,17 +69,20 @@ class StripsPass final : public Pass {
     const std::int64_t piece = ceil_div(width.results(), cuts_.piece_count());
     const std::int64_t row_bytes = piece * result_bytes();
     lines_together_ = std::max(tuning.tile_bytes / kChunksPerTile / row_bytes, kStepsAhead);
-    const std::int64_t lines = tuning.budget(result_count() / piece, row_bytes);
-    const std::int64_t rows = Tiles::fit(height.results(), lines);
     const bool is_small = prefetches_results_ && height.results() < kFewRows && height.count() > 1;
-    const std::int64_t planes =
-        Tiles::fit(pooling_.channels, (is_small ? std::min(lines, lines_together_) : lines) / rows);
-    if (is_small) planes_ahead_ = planes;
-    // Neighbouring layers share their sources.
-    const std::int64_t layers = Tiles::fit(depth.results(), lines / (rows * planes));
+    const auto block_for = [&](const Tuning& sharing) -> Tiles::Sizes {
+      const std::int64_t lines = sharing.budget(result_count() / piece, row_bytes);
+      const std::int64_t rows = Tiles::fit(height.results(), lines);
+      const std::int64_t planes = Tiles::fit(
+          pooling_.channels, (is_small ? std::min(lines, lines_together_) : lines) / rows);
+      // Neighbouring layers share their sources.
+      return {1, planes, Tiles::fit(depth.results(), lines / (rows * planes)), rows, 1};
+    };
     tiles_ = {
         {pooling_.batch, pooling_.channels, depth.results(), height.results(), cuts_.piece_count()},
-        {1, planes, layers, rows, 1}};
+        block_for(tuning),
+        block_for(tuning.alone())};
+    if (is_small) planes_ahead_ = tiles_.block()[1];
     reserve(rows_in_window(axes_) * std::int64_t{sizeof(Tap)});
   }
 

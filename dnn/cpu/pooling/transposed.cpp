@@ -53,7 +53,7 @@ class TransposedPass final : public Pass {
         indices_(staging(pooling_.indices, DType::kI64,
                          pooling.has_indices() ? pooling.window.outputs() : 0, tuning.isa)) {
     const Pooling block = with_channels_last(pooling, planes_);
-    inner_ = algorithm_for(block, tuning.isa).make(block, {tuning.isa, 1, tuning.tile_bytes});
+    inner_ = algorithm_for(block, tuning.isa).make(block, tuning.alone());
     inner_scratch_ = reserve(inner_->scratch_bytes());
     tiles_ = {{pooling_.batch, pooling_.channels, 1, 1, 1}, {1, planes_, 1, 1, 1}};
   }

@@ -22,7 +22,9 @@ class WholePlanesPass final : public Pass {
                                     ? 1
                                     : Tiles::fit(pooling_.channels, budget,
                                                  budget < kernels_.lanes ? kGroup : kernels_.lanes);
-    tiles_ = {{pooling_.batch, pooling_.channels, 1, 1, 1}, {1, planes, 1, 1, 1}};
+    tiles_ = {{pooling_.batch, pooling_.channels, 1, 1, 1},
+              {1, planes, 1, 1, 1},
+              {1, pooling_.pooled.channel == 1 ? pooling_.channels : 1, 1, 1, 1}};
   }
 
   void run(const Pointers& data, Range numbers, std::byte* /*scratch*/) const override {
