@@ -71,7 +71,7 @@ class RowsPass final : public StagedPass {
 
 class Rows final : public PassAlgorithm {
  public:
-  Rows() : PassAlgorithm("rows", 2, {64, 24}) {}
+  Rows() : PassAlgorithm("rows", 2, {64}) {}
 
   Availability accepts(const Pooling& pooling, Isa isa) const override {
     const Axis& width = pooling.window.width;

@@ -106,7 +106,7 @@ class SeparablePass final : public StagedPass {
 
 class Separable final : public PassAlgorithm {
  public:
-  Separable() : PassAlgorithm("separable", 2, {48, 24, 96}) {}
+  Separable() : PassAlgorithm("separable", 2, {48, 96}) {}
 
   Availability accepts(const Pooling& pooling, Isa isa) const override {
     if (!is_contiguous_along(pooling, &PoolStrides::channel)) {
