@@ -154,6 +154,11 @@ class TransposedAlgorithm final : public BatchAlgorithm {
     const std::int64_t depth = a.shape[-1];
     const std::int64_t lanes = f32_lanes(machine.isa);
     if (a.strides[-2] == 1 && rows >= lanes) return true;
+    // These types have no dot product to turn to. The wider they are, the fewer lanes they gain.
+    if (!is_float(a.dtype) && !is_int8_product(a.dtype, problem.layout(kB).dtype)) {
+      const std::int64_t size = size_of(a.dtype);
+      return depth == 1 || (size <= 4 ? rows >= 4 : size == 8 && rows >= lanes / 2 && depth >= 12);
+    }
     if (machine.isa >= Isa::kAvx512) {
       return depth > 4 &&
              (a.strides[-2] == 1 ? rows >= lanes / 2 : rows >= lanes && depth <= lanes);

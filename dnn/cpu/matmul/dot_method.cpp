@@ -104,6 +104,9 @@ class DotMultiplier final : public Multiplier {
 constexpr double kStageCycles = 2.5;
 constexpr double kTransposeCycles = 3.5;
 constexpr double kInterleaveCycles = 10;
+// Transposing so many vectors also waits for them, where dot products work meanwhile.
+constexpr double kDistantVectors = 4096;
+constexpr double kDistantTransposeCycles = 6;
 // Tiles run several small products in one call.
 constexpr double kCallCycles = 80;
 // A chain of multiply-adds takes one this often.
@@ -145,7 +148,9 @@ double tile_cycles(const Work& work, Isa isa) {
   const double sums = static_cast<double>(work.typical_rows) * vectors;
   double copying = 0;
   if (!work.has_constant_weights && product[kB].column_stride != 1) {
-    copying = kTransposeCycles * vectors * std::max(steps, 8.0);
+    const double moved = vectors * std::max(steps, 8.0);
+    const bool waits = moved > kDistantVectors && work.typical_rows <= kRows / 2;
+    copying = moved * (waits ? kDistantTransposeCycles : kTransposeCycles);
   } else if (!work.has_constant_weights && tiles.group == 4) {
     copying = kInterleaveCycles * std::ceil(vectors / 4) * steps;
   }

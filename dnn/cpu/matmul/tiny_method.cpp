@@ -14,6 +14,7 @@ using enum Product::Part;
 
 // The most elements of a, of b and of the sums that are staged at once.
 constexpr std::int64_t kStaged = 2048;
+constexpr std::int64_t kFewestTallRows = 256;
 constexpr std::int64_t kFewestRows = 4;
 constexpr std::int64_t kSize = sizeof(float);
 
@@ -142,12 +143,17 @@ class TinyMethod final : public Method {
     return product[kOut].column_stride == 1 ? kAvailable : "the output's rows are not contiguous";
   }
 
-  // With masks, tiles and shuffles waste nothing on short rows. A row or two cannot repay staging.
+  // With masks, tiles and shuffles waste nothing on short rows, unless a's columns are what lies
+  // together. A row or two cannot repay staging.
   bool is_preferred(const Work& work, const Machine& machine) const override {
     const Product& product = work.product;
     const bool fills_tiles =
         product.columns == f32_lanes(machine.isa) && product.rows > 2 * kNarrowTileRows;
-    return machine.isa < Isa::kAvx512 && !fills_tiles && work.count * product.rows >= kFewestRows;
+    const bool is_tall_transposed = product[kA].row_stride == 1 && product.depth > 1 &&
+                                    product.rows >= kFewestTallRows &&
+                                    (product.columns <= 4 || product[kA].dtype == DType::kF16);
+    return (machine.isa < Isa::kAvx512 || is_tall_transposed) && !fills_tiles &&
+           work.count * product.rows >= kFewestRows;
   }
 
   std::unique_ptr<const Multiplier> make(const Work& work, const Config& /*config*/,

@@ -44,11 +44,11 @@ bool place(const Bits* gradients, const std::int64_t* indices, Bits* out, std::i
       if (kChannelsLast) to += count;
     };
     std::int64_t left = length;
-    for (; left >= kRun; left -= kRun) {
+    for (; left >= kRun && replaced == 0; left -= kRun) {
       __builtin_prefetch(indices + kIndicesAhead);
       place_next(kRun);
     }
-    place_next(left);
+    if (replaced == 0) place_next(left);
     if (replaced != 0) return false;
   }
   return true;

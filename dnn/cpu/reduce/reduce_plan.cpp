@@ -114,7 +114,7 @@ std::int64_t longest_to_transpose(Fold fold, DType type, Isa isa) {
     if (is_half(type) || (type == DType::kF32 && is_product)) return 15;
   }
   if ((is_product || is_complex(type)) && type != DType::kC128) return 10;
-  return size_of(type) > 4 ? 4 : 7;
+  return size_of(type) > 4 ? 4 : size_of(type) == 1 && is_extremum(fold) ? 14 : 7;
 }
 
 }  // namespace

@@ -73,7 +73,7 @@ std::int64_t shares_of_lines(const Problem& problem, const FoldKernels& kernels,
   if (natural_direction(scan) == Direction::kAcross) {
     const bool writes_little = is_half(scan.dtype(kFoldOut)) && !is_extremum(scan.fold);
     least_piece = std::clamp<std::int64_t>(std::llround(kPieceNanoseconds / each), 32,
-                                           writes_little ? 256 : 512);
+                                           writes_little ? 160 : 512);
   }
   return scan.count() / together * std::max<std::int64_t>(together / least_piece, 1);
 }
