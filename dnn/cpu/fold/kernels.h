@@ -35,6 +35,8 @@ struct Tile {
   bool exclusive = false;
   // Along lines only: they run from their highest address down to `data`.
   bool backward = false;
+  // They come from memory, so that prefetching repays its instructions.
+  bool is_distant = false;
 };
 
 // The state of each of several lines. Only kernels know its type. One made of two 8-byte parts lies

@@ -250,6 +250,12 @@ void PackedMultiplier::aim_at_next_rows(Tile& tile, std::int64_t share, std::int
     tile.to.next = columns * size_of(tile.to_type);
   }
   tile.prefetch.next = (tile.depth >> (tiles.group / 2)) * tile.prefetch.stride;
+  if (prefetches_rows && is_beyond_cache_ && stack.tiles == 1 && pass.rows > 2 &&
+      tiles.group == 1) {
+    // A lone tile this tall takes too little of each row for the hardware to keep memory busy.
+    tile.prefetch = {tile.b.data + tile.depth * b_.row_stride, tile.b.stride, tile.b.next};
+    tile.prefetch_gap = tile.b.next / 2;
+  }
   for (std::int64_t done = 0, row = pass.row; done < stack.tiles;) {
     const bool is_tall = done < stack.tall_tiles;
     const std::int64_t height = stack.height - (is_tall ? 0 : 1);

@@ -79,6 +79,7 @@ class PackedMultiplier final : public Multiplier {
   std::int64_t added_offset_;
   std::int64_t stack_bytes_ = 0;
   bool prefetches_columns_;
+  bool is_beyond_cache_;
   std::int64_t prefetched_block_bytes_;  // The largest block that prefetches the next.
 };
 

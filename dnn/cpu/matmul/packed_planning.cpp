@@ -84,6 +84,7 @@ PackedMultiplier::PackedMultiplier(const Work& work, const Blocking& blocking,
   prefetches_columns_ = b_.has_contiguous_columns() && gap >= 0 && gap <= kLine &&
                         b_.column_stride * panel <= machine.l2_bytes / 2 &&
                         work.bytes > static_cast<double>(machine.l2_bytes);
+  is_beyond_cache_ = work.bytes > static_cast<double>(16 * machine.l2_bytes);
   prefetched_block_bytes_ =
       work.bytes > static_cast<double>(8 * machine.l2_bytes) ? machine.l2_bytes / 8 : -1;
 

@@ -51,9 +51,19 @@ class Along {
   static constexpr std::int64_t kBlock =
       hwy::IsSpecialFloat<T>() && Carry::kBlock < kFoldBlock ? 2 * Carry::kBlock : Carry::kBlock;
 
+  // Extrema, lines that run backward and groups that start ahead gain nothing from it.
+  template <int kGroup>
+  static HWY_INLINE void prefetch(const Tile& tile, const Cursor<Carry, T>& cursor,
+                                  std::int64_t done) {
+    constexpr std::int64_t kAhead = 2048 / sizeof(T);
+    if (kIsIndexed<Carry> || !tile.is_distant || tile.backward) return;
+    cursor.template prefetch<kGroup * kStep>(done + kAhead, done + kAhead);
+  }
+
   template <int kGroup, class Count>
   static HWY_INLINE bool take(const Tile& tile, const Cursor<Carry, T>& cursor, Carry& carry,
                               std::int64_t done, Count count) {
+    prefetch<kGroup>(tile, cursor, done);
     if constexpr (kIsIndexed<Carry> && kGroup > 1) {
       if (Steps::template skip<kGroup>(tile, cursor, carry, done)) return true;
     }

@@ -17,6 +17,7 @@ Scanner::Scanner(Isa isa, const Scan& scan, const FoldKernels& kernels, Directio
       is_backward_(direction == Direction::kAlong && step(kFoldOut) < 0),
       operands_(operands(isa)),
       is_staged_(std::ranges::any_of(operands_, &Operand::is_staged)),
+      is_distant_(!is_staged_ && scan.count() * scan.length * size_of(kernels.type) > kCachedBytes),
       tiling_(scan.lines, kernels, needs(company)) {
   if (!tiling_.is_packed()) return;
   is_staged_ = true;
@@ -66,7 +67,7 @@ std::byte* Scanner::address(Data data, FoldRole role, std::int64_t offset,
 // Of the panel's first row, in place.
 Tile Scanner::tile_at(Data data, const Panel& panel, std::int64_t position,
                       std::int64_t length) const {
-  Tile tile{{}, {}, panel.row().size, length, position, scan_.exclusive, is_backward_};
+  Tile tile{{}, {}, panel.row().size, length, position, scan_.exclusive, is_backward_, is_distant_};
   for (const Operand& operand : operands_) {
     const FoldRole role = operand.role;
     tile.data[role] =

@@ -52,6 +52,7 @@ class Scanner {
   bool is_backward_;
   std::vector<Operand> operands_;
   bool is_staged_;
+  bool is_distant_;
   Tiling tiling_;
 };
 
