@@ -12,7 +12,7 @@ std::span<const pooling::PassAlgorithm* const> pooling::passes_for(bool is_max, 
                                       &shifts(),       &strips(),     &rows(),
                                       &long_windows(), &transposed(), &portable()};
   static const std::array kAverageBackward = {&channels(), &strips(), &transposed(), &portable()};
-  static const std::array kMaxBackward = {&scatter()};
+  static const std::array kMaxBackward = {&scatter(), &gather()};
   if (!is_backward) return kForward;
   if (is_max) return kMaxBackward;
   return kAverageBackward;
@@ -41,7 +41,9 @@ std::vector<const Algorithm*> pooling_algorithms() {
   return algorithms;
 }
 
-std::vector<const Algorithm*> max_pool_backward_algorithms() { return {&pooling::scatter()}; }
+std::vector<const Algorithm*> max_pool_backward_algorithms() {
+  return {&pooling::scatter(), &pooling::gather()};
+}
 
 std::vector<const Algorithm*> avg_pool_backward_algorithms() {
   return with_dense_copy(pooling::passes_for(/*is_max=*/false, /*is_backward=*/true));

@@ -39,7 +39,9 @@ struct IndexedReducer : Reducer<Element, Lane> {
   static constexpr int kVectors = 2;
 
   HWY_INLINE explicit IndexedReducer(const Operands& operands)
-      : Reducer<Element, Lane>(operands), indices(operands.indices), met_nan(operands.met_nan) {}
+      : Reducer<Element, Lane>(operands),
+        indices(operands.indices),
+        needs_mending(operands.needs_mending) {}
 
   static HWY_INLINE VI all(std::int64_t value) {
     return hn::Set(DI(), static_cast<hn::TFromD<DI>>(value));
@@ -139,7 +141,7 @@ struct IndexedReducer : Reducer<Element, Lane> {
   }
 
   std::int64_t* indices;
-  std::atomic<bool>* met_nan;
+  std::atomic<bool>* needs_mending;
 };
 
 // For elements of 16 bits, in lanes as narrow. It compares keys: signed magnitudes, so that 0 and
@@ -177,7 +179,7 @@ struct NarrowMaximum : IndexedReducer<std::int16_t, std::int16_t> {
 
   HWY_INLINE void note(State state) { greatest = hn::Max(greatest, state.best); }
   HWY_INLINE void finish() const {
-    if (!hn::AllFalse(D(), hn::Gt(greatest, greatest_number))) *met_nan = true;
+    if (!hn::AllFalse(D(), hn::Gt(greatest, greatest_number))) *needs_mending = true;
   }
 
   template <class Part>
@@ -224,7 +226,7 @@ struct IndexedMaximum : IndexedReducer<Element, Lane> {
   HWY_INLINE void note(State state) { total = hn::Add(total, state.sum); }
   HWY_INLINE void finish() const {
     if constexpr (hwy::IsFloat<Lane>()) {
-      if (!hn::AllFalse(D(), hn::IsNaN(total))) *this->met_nan = true;
+      if (!hn::AllFalse(D(), hn::IsNaN(total))) *this->needs_mending = true;
     }
   }
 

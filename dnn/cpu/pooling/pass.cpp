@@ -23,19 +23,19 @@ class PassPlan final : public Plan {
 
   // Fixed shares let a thread find its part of the tensors in its own cache again.
   void exec(const Call& call) const override {
-    std::atomic<bool> met_nan = false;
+    std::atomic<bool> needs_mending = false;
     const Pointers data = {
         call.operand(pooling_.image.operand), call.operand(pooling_.pooled.operand),
         pooling_.has_indices() ? call.operand<std::int64_t>(pooling_.indices.operand) : nullptr,
-        &met_nan};
+        &needs_mending};
     parallel_ranges(call.executor, threads_, tiles_,
                     [&](std::int64_t begin, std::int64_t end, int lane) {
                       pass_->run(data, {begin, end}, call.at(scratch_, lane));
                     });
-    if (!met_nan) return;
+    if (!needs_mending) return;
     parallel_ranges(call.executor, threads_, pooling_.planes(),
-                    [&](std::int64_t begin, std::int64_t end, int /*lane*/) {
-                      place_nans(pooling_, data, {begin, end});
+                    [&](std::int64_t begin, std::int64_t end, int lane) {
+                      pass_->mend(pooling_, data, {begin, end}, call.at(scratch_, lane));
                     });
   }
 
@@ -64,6 +64,11 @@ std::uintptr_t end_if_dense(const Pooling& pooling, const void* source) {
 }
 
 }  // namespace
+
+void Pass::mend(const Pooling& pooling, const Pointers& data, Range planes,
+                std::byte* /*scratch*/) const {
+  place_nans(pooling, data, planes);
+}
 
 std::int64_t Pass::reserve(std::int64_t bytes) {
   return std::exchange(scratch_bytes_, scratch_bytes_ + round_up(bytes, kWorkspaceAlignment));
@@ -204,7 +209,7 @@ Kernels kernels_for(const Pooling& pooling, Isa isa, std::int64_t chain, bool ma
 }
 
 Operands operands_of(const Pooling& pooling, const Pointers& data) {
-  Operands operands = {pooling.dtype, data.image, data.pooled, data.indices, 0, data.met_nan};
+  Operands operands = {pooling.dtype, data.image, data.pooled, data.indices, 0, data.needs_mending};
   if (pooling.is_backward) {
     operands.from = data.pooled;
     operands.to = data.image;

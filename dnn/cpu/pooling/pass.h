@@ -23,7 +23,7 @@ struct Pointers {
   std::byte* image;
   std::byte* pooled;
   std::int64_t* indices;
-  std::atomic<bool>* met_nan;
+  std::atomic<bool>* needs_mending;
 };
 
 class Pass {
@@ -34,6 +34,9 @@ class Pass {
   std::int64_t scratch_bytes() const { return scratch_bytes_; }
   // Computes the tiles with these numbers. The results' bits do not depend on the tiling.
   virtual void run(const Pointers& data, Range numbers, std::byte* scratch) const = 0;
+  // Puts these planes right, once all tiles have run and one has set `needs_mending`.
+  virtual void mend(const Pooling& pooling, const Pointers& data, Range planes,
+                    std::byte* scratch) const;
 
  protected:
   // Returns the offset of a new part of one thread's scratch memory.
@@ -86,6 +89,7 @@ const PassAlgorithm& rows();
 const PassAlgorithm& channels();
 const PassAlgorithm& transposed();
 const PassAlgorithm& portable();
+const PassAlgorithm& gather();
 const PassAlgorithm& scatter();
 
 // Those for this operator, in the order that a batch-invariant policy tries them.

@@ -64,8 +64,8 @@ struct Operands {
   void* to = nullptr;
   std::int64_t* indices = nullptr;
   std::int64_t index_origin = 0;
-  // Set if results with indices may have missed a NaN: see nans.h.
-  std::atomic<bool>* met_nan = nullptr;
+  // Set if results with indices may have missed a NaN: see nans.h and Pass::mend.
+  std::atomic<bool>* needs_mending = nullptr;
   Weight weight = {};
   double divisor = 1;
   std::uintptr_t readable_end = 0;  // Of `from`, if it has no gaps.

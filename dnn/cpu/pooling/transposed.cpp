@@ -61,7 +61,7 @@ class TransposedPass final : public Pass {
   void run(const Pointers& data, Range numbers, std::byte* scratch) const override {
     const Pointers block = {scratch + image_.offset, scratch + pooled_.offset,
                             reinterpret_cast<std::int64_t*>(scratch + indices_.offset),
-                            data.met_nan};
+                            data.needs_mending};
     const Range inner_tiles = {0, inner_->tile_count()};
     tiles_.for_each(numbers, [&](const Tiles::Tile& tile) {
       const auto move = [&](const Staging& staging, void* operand, bool is_input) {

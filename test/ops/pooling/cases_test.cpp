@@ -374,6 +374,26 @@ TEST(MaxPoolBackward, GivesTheSameBitsWhereNoIndexRepeats) {
   }
 }
 
+// One index visits every place in its plane, from a corner, an edge or the middle. So it is both in
+// and out of the reach that `gather` expects, also across the ends of rows.
+TEST(MaxPoolBackward, FollowsAStrayIndexInHalvedPlanes) {
+  for (const auto& [type, height, width] :
+       {std::tuple{"f32", 5, 8}, {"bf16", 8, 5}, {"f16", 6, 7}}) {
+    const dnn::Problem problem =
+        parse(concat("max_pool_backward grad=", type,
+                     ":2x17x3x3:nhwc indices=i64:2x17x3x3:nhwc size=", height, "x", width));
+    for (const int pixel : {0, 4, 5, 6, 8}) {
+      for (int index = 0; index < height * width; ++index) {
+        const auto prepare = [&](const dnn::Problem& /*problem*/, dnn::Data data) {
+          static_cast<std::int64_t*>(data[1])[(9 + pixel) * 17 + index % 17] = index;
+        };
+        const auto ran = check_everywhere(problem, {.prepare = prepare});
+        ASSERT_EQ(ran.contains("gather"), ran.contains("scatter"));  // A GPU has neither.
+      }
+    }
+  }
+}
+
 // Adding in bf16 would stop at 256.
 TEST(MaxPoolBackward, SumsRepeatedIndicesFromAnywhereAndRoundsOnce) {
   for (const Name type : kFloats) {

@@ -91,6 +91,7 @@ const Generates kPooling(
      "max_pool x=f32:67x3x6x6 kernel=2", "avg_pool x=f32:67x3x6x6 kernel=2",
      "adaptive_max_pool x=f32:67x3x6x6 size=3", "adaptive_avg_pool x=f32:67x3x6x6 size=3",
      "adaptive_max_pool x=f32:67x17x6x6 size=1", "adaptive_avg_pool x=f32:67x17x6x6 size=1",
+     "max_pool_backward grad=f32:67x17x3x3:nhwc indices=i64:67x17x3x3:nhwc size=6x6",
      "avg_pool_backward grad=f32:67x17x3x3 size=6x6 kernel=2",
      "adaptive_avg_pool_backward grad=f32:67x17x2x2 size=5x5"});
 
