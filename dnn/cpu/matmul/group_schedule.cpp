@@ -18,6 +18,43 @@ Work work_of(const Problem& problem, int group) {
   return {group_product(problem, group), problem.operands[group_count(problem)].constant, 0};
 }
 
+bool is_empty(const Product& product) { return product.rows == 0 || product.columns == 0; }
+
+// How a method suits the groups, which may be of very different shapes.
+class Fit {
+ public:
+  Fit(const Problem& problem, const Method& method, const Machine& machine) {
+    for (int i = 0, count = group_count(problem); i < count; ++i) {
+      const Work work = work_of(problem, i);
+      const Availability refusal = method.is_available(work, machine);
+      if (!is_empty(work.product) && refusal_.empty()) refusal_ = refusal;
+      levels_.push_back(is_empty(work.product) || !refusal.empty() ? kUnable
+                        : method.is_preferred(work, machine)       ? kPreferred
+                                                                   : kAble);
+      best_ = std::max(best_, levels_.back());
+    }
+  }
+
+  Availability first_refusal() const { return refusal_; }
+  bool takes_any() const { return best_ != kUnable; }
+  bool is_preferred() const { return best_ == kPreferred; }
+  // It takes the groups that prefer it, or if none does, all that it can.
+  bool takes(int group) const { return takes_any() && levels_[group] == best_; }
+
+ private:
+  enum Level : std::uint8_t { kUnable, kAble, kPreferred };
+
+  std::vector<Level> levels_;
+  Level best_ = kUnable;
+  Availability refusal_ = kAvailable;
+};
+
+// For the groups that an algorithm's own method leaves.
+std::unique_ptr<const Multiplier> usual_multiplier(const Work& work, const Machine& machine) {
+  return make_multiplier(packed_method(), work, packed_method().configs(work, machine).front(),
+                         machine);
+}
+
 class GroupPlan final : public Plan {
  public:
   GroupPlan(const Problem& problem, const Method& method, const Config& config, Builder& builder)
@@ -25,14 +62,19 @@ class GroupPlan final : public Plan {
     std::vector<Product> products;
     double total = 0;
     std::int64_t scratch_bytes = 0;
+    const Machine& machine = builder.machine();
+    const Fit fit(problem, method, machine);
     for (int i = 0, count = group_count(problem); i < count; ++i) {
       const Work work = work_of(problem, i);
-      const Group& group = groups_.emplace_back(
-          make_multiplier(method, work, config, builder.machine()), Origins(work.product));
+      const Group& group =
+          groups_.emplace_back(fit.takes(i) ? make_multiplier(method, work, config, machine)
+                                            : usual_multiplier(work, machine),
+                               Origins(work.product));
       total += group.multiplier->cost.of(products.emplace_back(work.product));
+      if (is_empty(work.product)) continue;
       scratch_bytes = std::max(scratch_bytes, group.multiplier->scratch_bytes);
     }
-    const Sharing sharing(config, builder.machine(), total);
+    const Sharing sharing(config, machine, total);
     threads_ = sharing.threads;
     scratch_ = builder.reserve(scratch_bytes, threads_);
 
@@ -41,7 +83,7 @@ class GroupPlan final : public Plan {
     double done = 0;
     for (std::size_t i = 0; i < groups_.size(); ++i) {
       const Product& product = products[i];
-      if (product.rows == 0 || product.columns == 0) continue;
+      if (is_empty(product)) continue;
       const double cost = groups_[i].multiplier->cost.of(product);
       const int parts = threads_ == 1 ? 1 : static_cast<int>(std::ceil(4 * cost / share));
       const Grid grid = Grid::cut(product, 1, *groups_[i].multiplier, Sharing(parts));
@@ -97,13 +139,14 @@ class GroupAlgorithm final : public ScheduledAlgorithm {
   using ScheduledAlgorithm::ScheduledAlgorithm;
 
   Availability is_available(const Problem& problem, const Machine& machine) const override {
-    for (int i = 0, count = group_count(problem); i < count; ++i) {
-      const Work work = work_of(problem, i);
-      if (work.product.rows == 0 || work.product.columns == 0) continue;
-      if (const Availability reason = method().is_available(work, machine); !reason.empty())
-        return reason;
-    }
-    return kAvailable;
+    const Availability refusal = Fit(problem, packed_method(), machine).first_refusal();
+    if (!refusal.empty()) return refusal;
+    const Fit fit(problem, method(), machine);
+    return fit.takes_any() ? kAvailable : fit.first_refusal();
+  }
+
+  bool is_preferred(const Problem& problem, const Machine& machine) const override {
+    return Fit(problem, method(), machine).is_preferred();
   }
 
   PlanPtr build(const Problem& problem, const Config& config, Builder& builder) const override {

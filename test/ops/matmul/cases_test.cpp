@@ -172,6 +172,16 @@ TEST(Matmul, LargeBlocks) {
   }
 }
 
+// The first group suits dot products, the second is refused by them, and the third is empty.
+TEST(GroupedMatmul, MixesMethodsAmongItsGroups) {
+  for (const Name flag : {"", ":const"}) {
+    const auto ran = check_everywhere(
+        parse(concat("grouped_matmul a=bf16:131x227 a=bf16:52x57:t a=bf16:0x9 b=bf16:227x1", flag,
+                     " b=bf16:57x40", flag, " b=bf16:9x3", flag)));
+    EXPECT_EQ(ran.contains("dot"), ran.contains("packed"));  // A GPU has neither.
+  }
+}
+
 // Wide enough to be written along the rows, and tall enough for several passes.
 TEST(Matmul, ShallowAndNarrowProducts) {
   for (const Name problem :
