@@ -16,12 +16,11 @@ std::int64_t longest_list(const Pooling& pooling) {
   return depth.most_sources() * height.most_sources() * width.most_sources();
 }
 
-// Sums of bf16 are quicker in pairs, unless that leaves many lanes idle. Their bits are the same.
+// Sums of bf16 are quicker in pairs, if the channels fill them. Their bits are the same.
 Kernels quickest_kernels(const Pooling& pooling, Isa isa) {
   const Kernels kernels = kernels_for(pooling, isa);
-  const std::int64_t vectors = ceil_div(pooling.channels, kernels.lanes);
-  const bool pairs = pooling.dtype == DType::kBF16 && !pooling.is_max &&
-                     pooling.channels >= 2 * kernels.lanes && vectors != 3;
+  const bool pairs =
+      pooling.dtype == DType::kBF16 && !pooling.is_max && pooling.channels >= 2 * kernels.lanes;
   return pairs ? kernels_for(isa, Reduction::kPairedSum, pooling.dtype) : kernels;
 }
 
