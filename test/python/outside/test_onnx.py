@@ -21,12 +21,17 @@ REFUSED = {
     "test_reduce_max_empty_set_bool",
     "test_reduce_min_empty_set",
 }
+SPLITS = {"packed_split", "dot_split"}  # They take only sums far longer than ONNX's.
 # Algorithms that none of an operator's cases can reach, beside the half-precision adapters.
 UNREACHED = {
     "MaxPool": {"whole_planes"},  # It takes only a window of the whole plane: see the global pools.
     "AveragePool": {"whole_planes"},
-    # The first takes no integer bias, and the second needs factors of one type.
-    "MatMulInteger": {"onednn", "packed_transposed"},
+    "GlobalMaxPool": {"shifts"},  # It takes only small windows with a stride of 1 or 2.
+    "GlobalAveragePool": {"shifts"},
+    "MatMul": SPLITS,
+    "Gemm": SPLITS,
+    # The first takes no integer bias, the second only factors of one type, the next two floats.
+    "MatMulInteger": {"onednn", "packed_transposed", "shuffle", "tiny", *SPLITS},
 }
 
 
