@@ -44,6 +44,14 @@ class InspectionTest(CliTest):
         self.assertEqual(by_choice["bf16_via_f32"]["refusal"], "no operand is bf16")
         self.assertIn("unavailable: no operand is bf16", self.opsel("algos", *WORDS).stdout)
 
+    def test_a_fallback_adds_only_its_own_workspace(self) -> None:
+        operands = ("grad=bf16:1x64x56x56:nhwc", "indices=i64:1x64x56x56:nhwc")
+        (report,) = self.json("algos", "max_pool_backward", *operands, "size=112", "--threads=16")
+        workspaces = {c["choice"]: c["workspace"] for c in report["candidates"]}
+        self.assertEqual(
+            workspaces["gather[tile=16,threads=16]"], workspaces["scatter[tile=16,threads=16]"]
+        )
+
     def test_check_and_bench_run_every_available_algorithm(self) -> None:
         (report,) = self.json("algos", *WORDS)
         available = {c["choice"] for c in report["candidates"] if c["refusal"] is None}

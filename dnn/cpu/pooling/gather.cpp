@@ -13,13 +13,10 @@ std::int64_t f32_lanes_of(Isa isa) { return kernels_for(isa, Reduction::kSum, DT
 
 class GatherPass final : public Pass {
  public:
-  GatherPass(const Pooling& pooling, const Tuning& tuning)
-      : pooling_(pooling),
-        kernel_(gather_kernel(tuning.isa, pooling.dtype)),
-        scatter_(scatter().make(pooling, tuning.alone())) {
+  GatherPass(const Pooling& pooling, Isa isa)
+      : pooling_(pooling), kernel_(gather_kernel(isa, pooling.dtype)) {
     const std::int64_t pairs = Halving(pooling.window.height).pairs();
     tiles_ = {{pooling.batch, pairs, 1, 1, 1}, {1, 1, 1, 1, 1}, {1, pairs, 1, 1, 1}};
-    reserve(scatter_->scratch_bytes());
   }
 
   void run(const Pointers& data, Range numbers, std::byte* /*scratch*/) const override {
@@ -29,16 +26,9 @@ class GatherPass final : public Pass {
     });
   }
 
-  void mend(const Pooling& pooling, const Pointers& data, Range planes,
-            std::byte* scratch) const override {
-    // Made for one thread and channels last, it has a tile for each image.
-    scatter_->run(data, {planes.begin / pooling.channels, planes.end / pooling.channels}, scratch);
-  }
-
  private:
   Pooling pooling_;
   GatherKernel kernel_;
-  PassPtr scatter_;
 };
 
 class Gather final : public PassAlgorithm {
@@ -74,8 +64,10 @@ class Gather final : public PassAlgorithm {
   }
 
   PassPtr make(const Pooling& pooling, const Tuning& tuning) const override {
-    return std::make_unique<GatherPass>(pooling, tuning);
+    return std::make_unique<GatherPass>(pooling, tuning.isa);
   }
+
+  const PassAlgorithm* fallback() const override { return &scatter(); }
 };
 
 }  // namespace

@@ -14,12 +14,17 @@ namespace {
 
 class PassPlan final : public Plan {
  public:
-  PassPlan(const Pooling& pooling, PassPtr pass, int threads, Builder& builder)
+  PassPlan(const Pooling& pooling, const PassAlgorithm& algorithm, const Tuning& tuning,
+           Builder& builder)
       : pooling_(pooling),
-        pass_(std::move(pass)),
+        pass_(algorithm.make(pooling, tuning)),
         tiles_(pass_->tile_count()),
-        threads_(static_cast<int>(std::min<std::int64_t>(threads, tiles_))),
-        scratch_(builder.reserve(pass_->scratch_bytes(), threads_)) {}
+        threads_(static_cast<int>(std::min<std::int64_t>(tuning.threads, tiles_))),
+        scratch_(builder.reserve(pass_->scratch_bytes(), threads_)) {
+    if (const PassAlgorithm* fallback = algorithm.fallback()) {
+      fallback_ = std::make_unique<PassPlan>(pooling, *fallback, tuning, builder);
+    }
+  }
 
   // Fixed shares let a thread find its part of the tensors in its own cache again.
   void exec(const Call& call) const override {
@@ -33,9 +38,10 @@ class PassPlan final : public Plan {
                       pass_->run(data, {begin, end}, call.at(scratch_, lane));
                     });
     if (!needs_mending) return;
+    if (fallback_) return fallback_->exec(call);
     parallel_ranges(call.executor, threads_, pooling_.planes(),
-                    [&](std::int64_t begin, std::int64_t end, int lane) {
-                      pass_->mend(pooling_, data, {begin, end}, call.at(scratch_, lane));
+                    [&](std::int64_t begin, std::int64_t end, int /*lane*/) {
+                      place_nans(pooling_, data, {begin, end});
                     });
   }
 
@@ -45,6 +51,7 @@ class PassPlan final : public Plan {
   std::int64_t tiles_;
   int threads_;
   Slot scratch_;
+  PlanPtr fallback_;
 };
 
 // The address after the tensor that is read, or 0 if it may have gaps.
@@ -64,11 +71,6 @@ std::uintptr_t end_if_dense(const Pooling& pooling, const void* source) {
 }
 
 }  // namespace
-
-void Pass::mend(const Pooling& pooling, const Pointers& data, Range planes,
-                std::byte* /*scratch*/) const {
-  place_nans(pooling, data, planes);
-}
 
 std::int64_t Pass::reserve(std::int64_t bytes) {
   return std::exchange(scratch_bytes_, scratch_bytes_ + round_up(bytes, kWorkspaceAlignment));
@@ -116,7 +118,7 @@ PlanPtr PassAlgorithm::build(const Problem& problem, const Config& config, Build
   const Pooling pooling(problem);
   const Tuning tuning = {builder.machine().isa, static_cast<int>(config["threads"]),
                          config["tile"] << 10};
-  return std::make_unique<PassPlan>(pooling, make(pooling, tuning), tuning.threads, builder);
+  return std::make_unique<PassPlan>(pooling, *this, tuning, builder);
 }
 
 const PassAlgorithm* cheapest_of(std::span<const PassAlgorithm* const> algorithms,

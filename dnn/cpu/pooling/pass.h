@@ -34,9 +34,6 @@ class Pass {
   std::int64_t scratch_bytes() const { return scratch_bytes_; }
   // Computes the tiles with these numbers. The results' bits do not depend on the tiling.
   virtual void run(const Pointers& data, Range numbers, std::byte* scratch) const = 0;
-  // Puts these planes right, once all tiles have run and one has set `needs_mending`.
-  virtual void mend(const Pooling& pooling, const Pointers& data, Range planes,
-                    std::byte* scratch) const;
 
  protected:
   // Returns the offset of a new part of one thread's scratch memory.
@@ -75,6 +72,8 @@ class PassAlgorithm : public Algorithm {
   // For a problem that it accepts.
   virtual Work work(const Pooling& pooling, Isa isa) const = 0;
   virtual PassPtr make(const Pooling& pooling, const Tuning& tuning) const = 0;
+  // What does a call again if the pass sets `needs_mending`. Without one, NaNs are put in place.
+  virtual const PassAlgorithm* fallback() const { return nullptr; }
 
  private:
   std::vector<std::int64_t> tiles_kib_;

@@ -64,7 +64,7 @@ struct Operands {
   void* to = nullptr;
   std::int64_t* indices = nullptr;
   std::int64_t index_origin = 0;
-  // Set if results with indices may have missed a NaN: see nans.h and Pass::mend.
+  // Set if results with indices may have missed a NaN: see nans.h.
   std::atomic<bool>* needs_mending = nullptr;
   Weight weight = {};
   double divisor = 1;

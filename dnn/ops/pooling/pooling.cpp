@@ -251,6 +251,11 @@ class MaxPoolBackward final : public PoolingOperator {
     if (operand != kIndices) return Operator::fill(problem, operand, data, random);
     const Window window = window_of(problem);
     const auto near = [&](const Axis& axis, std::int64_t at) {
+      // Sizes like these come of a whole stride, and of windows that overlap if they leave a rest.
+      const std::int64_t stride = axis.input / axis.output;
+      if (const std::int64_t rest = axis.input % axis.output; stride > 0 && rest <= stride) {
+        return at % axis.output * stride + random.between(0, rest == 0 ? stride - 1 : stride);
+      }
       const Taps taps = axis.taps(at % axis.output);
       return random.between(taps.first, taps.first + taps.count - 1);
     };
