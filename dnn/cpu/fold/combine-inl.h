@@ -244,6 +244,9 @@ struct Vector<LogSumExp<double>> : VectorState<LogSumExp<double>> {
   }
 };
 
+// Further ahead than the hardware looks, and past the ends of pages, where it stops.
+inline constexpr std::int64_t kPrefetchBytes = 2048;
+
 // Asks for the elements from `offset` on, which need not exist.
 template <int kElements, class T>
 HWY_INLINE void prefetch_run(const T* from, std::int64_t offset) {

@@ -59,9 +59,6 @@ HWY_INLINE Mapped<C, Map> mapped(Map map) {
   return {{}, map};
 }
 
-// Further ahead than the hardware looks, and past the ends of pages, where it stops.
-inline constexpr std::int64_t kPrefetchBytes = 2048;
-
 // Folds a contiguous run into one term, through four that hide the latency.
 template <class Folding, class T>
 HWY_INLINE auto fold_run(const Folding& folding, const T* x, std::int64_t count) {

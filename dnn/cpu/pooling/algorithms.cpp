@@ -42,7 +42,8 @@ std::vector<const Algorithm*> pooling_algorithms() {
 }
 
 std::vector<const Algorithm*> max_pool_backward_algorithms() {
-  return {&pooling::scatter(), &pooling::gather()};
+  const auto passes = pooling::passes_for(/*is_max=*/true, /*is_backward=*/true);
+  return {passes.begin(), passes.end()};
 }
 
 std::vector<const Algorithm*> avg_pool_backward_algorithms() {

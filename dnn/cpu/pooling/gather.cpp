@@ -3,13 +3,12 @@
 // the work again.
 #include <memory>
 
+#include "dnn/cpu/matmul/tile.h"
 #include "dnn/cpu/pooling/gather_kernel.h"
 #include "dnn/cpu/pooling/pass.h"
 
 namespace opsel::dnn::cpu::pooling {
 namespace {
-
-std::int64_t f32_lanes_of(Isa isa) { return kernels_for(isa, Reduction::kSum, DType::kF32).lanes; }
 
 class GatherPass final : public Pass {
  public:
@@ -37,8 +36,7 @@ class Gather final : public PassAlgorithm {
 
   Availability accepts(const Pooling& pooling, Isa isa) const override {
     if (!is_f32_or_half(pooling.dtype)) return kNoKernel;
-    if (!is_contiguous_along(pooling, &PoolStrides::channel) ||
-        pooling.channels < f32_lanes_of(isa)) {
+    if (!is_contiguous_along(pooling, &PoolStrides::channel) || pooling.channels < f32_lanes(isa)) {
       return "it needs a vector of contiguous channels in every operand";
     }
     const auto& [depth, height, width] = pooling.window;
@@ -58,7 +56,7 @@ class Gather final : public PassAlgorithm {
     constexpr std::int64_t kSquaresToBegin = 2;
     const Window& window = pooling.window;
     const double walks = steps(pooling.batch) * steps(Halving(window.height).pairs()) *
-                         steps(pooling.channels, f32_lanes_of(isa));
+                         steps(pooling.channels, f32_lanes(isa));
     return {.scalars =
                 walks * steps(Halving(window.width).pairs() + kSquaresToBegin) * kScalarsPerSquare};
   }

@@ -55,7 +55,7 @@ class Along {
   template <int kGroup>
   static HWY_INLINE void prefetch(const Tile& tile, const Cursor<Carry, T>& cursor,
                                   std::int64_t done) {
-    constexpr std::int64_t kAhead = 2048 / sizeof(T);
+    constexpr std::int64_t kAhead = kPrefetchBytes / sizeof(T);
     if (kIsIndexed<Carry> || !tile.is_distant || tile.backward) return;
     cursor.template prefetch<kGroup * kStep>(done + kAhead, done + kAhead);
   }
